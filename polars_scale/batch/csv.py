@@ -1,0 +1,279 @@
+"""CSV as people save it. Every cell is read as text, and only the numbers in use are parsed."""
+
+from __future__ import annotations
+
+import csv
+import gzip
+import io
+import shutil
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from functools import cached_property, partial
+from itertools import islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple, TextIO
+
+import polars as pl
+
+from polars_scale.batch.text import MISSING, option, parse_numbers
+from polars_scale.bridge.expressions import column, per_row
+from polars_scale.errors import DataError
+
+_SEPARATORS = ",;\t|"
+_HEAD_ROWS = 1000
+# A mark before exactly three digits may separate thousands. Anywhere else it is a decimal mark.
+_MAYBE_THOUSANDS = r"^[+-]?[1-9]\d?\d?{mark}\d\d\d$"
+_WITH_MARK = r"^[+-]?\d*{mark}\d+([eE][+-]?\d+)?$"
+
+
+class Dialect(NamedTuple):
+    """How a file is laid out."""
+
+    separator: str
+    line_end: str
+    has_bom: bool
+    header: list[str]
+
+
+class CsvFormat:
+    """One CSV file and the options that its user gave."""
+
+    def __init__(self, path: Path, options: Mapping[str, Any]) -> None:
+        self.path, self.options = path, dict(options)
+        self._encoding = self.options.pop("encoding", "utf8")
+        self._decimal_comma: bool | None = self.options.pop("decimal_comma", None)
+        self._null_values = self.options.pop("null_values", [])
+
+    @contextmanager
+    def scan(self, numbers: Collection[str] = ()) -> Iterator[pl.LazyFrame]:
+        """The rows, with the columns in `numbers` parsed and all others as text."""
+        with self._text() as text:
+            schema = text.collect_schema()
+            names = [name for name in numbers if schema.get(name) == pl.String]
+            if not names:
+                yield text
+                return
+            comma = self._uses_decimal_comma(text, names)
+            types = self._types(text.head(_HEAD_ROWS), names)
+            parsed = []
+            for name, (dtype, largest) in types.items():
+                exact = dtype == pl.Boolean or (dtype == pl.Int64 and largest >= 2**52)
+                dtype = (pl.Int128() if largest >= 9e18 else dtype) if exact else pl.Float64()
+                parse = partial(parse_numbers, name, dtype, self._missing(name), comma)
+                parsed.append(per_row([column(name)], parse, dtype).alias(name))
+            yield text.with_columns(parsed)
+
+    def schema(self, *, thorough: bool) -> pl.Schema:
+        """The type that each column's text stands for, judged on all rows or on the first."""
+        with self._text() as text:
+            schema = text.collect_schema()
+            names = [name for name, dtype in schema.items() if dtype == pl.String]
+            types = self._types(text if thorough else text.head(_HEAD_ROWS), names)
+            return pl.Schema({**schema, **{name: dtype for name, (dtype, _) in types.items()}})
+
+    def sink(self, frame: pl.LazyFrame, path: Path) -> None:
+        """Write in this file's dialect, in UTF-8."""
+        dialect = self._dialect
+        frame.sink_csv(
+            path,
+            separator=dialect.separator,
+            line_terminator=dialect.line_end,
+            include_bom=dialect.has_bom,
+            include_header=self.options.get("has_header", True),
+            quote_char=self.options.get("quote_char") or '"',
+            decimal_comma=bool(self._decimal_comma),
+            compression="gzip" if self.path.suffix.lower() == ".gz" else "uncompressed",
+            check_extension=False,
+        )
+
+    @contextmanager
+    def _text(self) -> Iterator[pl.LazyFrame]:
+        try:
+            with self._as_utf8() as path:
+                options: dict[str, Any] = {
+                    "separator": self._dialect.separator,
+                    "infer_schema": False,
+                    "glob": False,
+                }
+                text = pl.scan_csv(path, **(options | self.options))
+                if len(self._dialect.header) > 1:  # in one column, a blank line is a missing value
+                    text = text.filter(_has_content(len(text.collect_schema())))
+                yield text
+        except csv.Error as error:
+            raise DataError(f"the first rows are not CSV: {error}; check their quotes") from None
+        except (UnicodeError, pl.exceptions.ComputeError) as error:
+            if isinstance(error, UnicodeError) or "invalid utf-8" in str(error).lower():
+                raise self._wrong_encoding() from None
+            if "more fields" in str(error):
+                raise DataError(
+                    "a row has more cells than the header; quote text that holds the separator, "
+                    + option("separator", ";", "or set it with")
+                ) from None
+            raise
+
+    def _wrong_encoding(self) -> DataError:
+        example = option(
+            "encoding", "cp932", "name its encoding (such as cp932, cp1252 or utf-16) with"
+        )
+        return DataError(f"the text is not in the encoding {self._encoding}; {example}")
+
+    def _open(self) -> TextIO:
+        opener: Any = gzip.open if self.path.suffix.lower() == ".gz" else open
+        encoding, lossy, _ = self._encoding.partition("-lossy")
+        errors = "replace" if lossy else "strict"
+        file: TextIO = opener(self.path, "rt", encoding=encoding, errors=errors, newline="")
+        return file
+
+    @contextmanager
+    def _as_utf8(self) -> Iterator[Path]:
+        if self._encoding.lower().replace("-", "") in ("utf8", "utf8sig"):
+            yield self.path
+            return
+        with TemporaryDirectory() as folder:
+            copy = Path(folder, "utf8.csv")
+            with self._open() as source, copy.open("w", encoding="utf8", newline="") as target:
+                shutil.copyfileobj(source, target)
+            yield copy
+
+    @cached_property
+    def _dialect(self) -> Dialect:
+        with self._open() as file:
+            start = file.read(1 << 20)
+        if "\0" in start:
+            raise self._wrong_encoding()
+        skip = self.options.get("skip_rows", 0) + self.options.get("skip_lines", 0)
+        comment = self.options.get("comment_prefix") or "\0"
+        lines = io.StringIO(start.removeprefix("\ufeff"), newline="").readlines()
+        lines = lines[: -1 if len(start) == 1 << 20 and len(lines) > 1 else None][skip:]
+        lines = [line for line in lines if line.strip() and not line.startswith(comment)]
+        if not lines:
+            raise DataError("the file is empty; it needs at least a header")
+        line_end = lines[0][len(lines[0].rstrip("\r\n")) :] or "\n"
+        if line_end == "\r":
+            self.options.setdefault("eol_char", line_end)
+
+        separator = self.options.get("separator") or _sniff(lines)
+        quote = self.options.get("quote_char", '"')
+        quoting: Any = csv.QUOTE_MINIMAL if quote else csv.QUOTE_NONE
+        header, *rows = islice(
+            csv.reader(lines, delimiter=separator, quotechar=quote, quoting=quoting), 30
+        )
+        if self.options.get("has_header", True):
+            _check_header(header, rows)
+        return Dialect(separator, line_end, start.startswith("\ufeff"), header)
+
+    def _missing(self, name: str) -> list[str]:
+        given = self._null_values
+        given = given.get(name, []) if isinstance(given, Mapping) else given
+        return [*MISSING, *([given] if isinstance(given, str) else given)]
+
+    def _uses_decimal_comma(self, text: pl.LazyFrame, names: list[str]) -> bool:
+        """From the columns in use, else from any: the first rows if they tell, else all."""
+        if self._decimal_comma is not None or self._dialect.separator == ",":
+            return bool(self._decimal_comma)
+        everything = [name for name, dtype in text.collect_schema().items() if dtype == pl.String]
+        head = text.head(_HEAD_ROWS)
+        for rows, chosen in ((head, names), (text, names), (head, everything)):
+            comma, point = _any_cell(
+                rows, chosen, partial(_is_decimal, ","), partial(_is_decimal, r"\.")
+            )
+            if comma or point:
+                self._decimal_comma = bool(comma)
+                return self._decimal_comma
+        marks = "[,.]" if self._dialect.separator == ";" else ","
+        unclear = _MAYBE_THOUSANDS.format(mark=marks)
+        (found,) = _any_cell(text, names, lambda cell: cell.str.contains(unclear))
+        if found:
+            raise DataError(
+                f"column {found[0]!r} holds {found[1]!r}, which is ambiguous: its mark may be "
+                "decimal or separate thousands. For a decimal comma pass "
+                'read_options={"decimal_comma": True} (--decimal-comma), and for a decimal point '
+                "False (--decimal-point); thousands separators must be removed"
+            )
+        self._decimal_comma = False
+        return False
+
+    def _types(self, text: pl.LazyFrame, names: list[str]) -> dict[str, tuple[pl.DataType, float]]:
+        """Each column's type and largest size. Mostly numbers is numeric, unless like 00712."""
+        counts = []
+        for name in names:
+            cell = column(name).str.strip_chars()
+            number = cell.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+            facts = pl.struct(
+                present=(~cell.is_in(self._missing(name))).sum(),
+                numbers=number.count(),
+                integers=cell.str.contains(r"^[+-]?\d+$").sum(),
+                codes=cell.str.contains(r"^0\d+$").sum(),
+                flags=cell.str.contains("^(?i)(true|false)$").sum(),
+                largest=number.abs().max().fill_null(0),
+            )
+            counts.append(facts.alias(name))
+        found = text.select(counts).collect().row(0, named=True) if names else {}
+        return {name: (_type_of(**facts), facts["largest"]) for name, facts in found.items()}
+
+
+def _type_of(
+    present: int, numbers: int, integers: int, codes: int, flags: int, **_: float
+) -> pl.DataType:
+    if present and flags == present:
+        return pl.Boolean()
+    if not present:
+        return pl.Null()
+    if codes or 2 * numbers < present:
+        return pl.String()
+    return pl.Int64() if integers == numbers else pl.Float64()
+
+
+def _sniff(lines: list[str]) -> str:
+    try:
+        return (
+            csv.Sniffer()
+            .sniff("".join(line[:2000].rstrip() + "\n" for line in lines[:20]), _SEPARATORS)
+            .delimiter
+        )
+    except csv.Error:  # one column, or a layout that the header's check will name
+        return max(_SEPARATORS, key=lines[0].count)
+
+
+def _check_header(header: list[str], rows: list[list[str]]) -> None:
+    named = [name for name in header if name.strip()]
+    splits = len(header) == 1 and any(
+        mark in cell for row in rows for cell in row for mark in _SEPARATORS
+    )
+    usual = Counter(map(len, rows)).most_common(1)[0][0] if rows else 0
+    if splits or usual > len(header) or (rows and len(header) > 2 and len(named) <= 1):
+        raise DataError(
+            f"the first line ({' '.join(named)[:60]!r}) has fewer names than the rows have cells. "
+            + option("skip_rows", 1, "If it is a title above the header, pass")
+            + option("separator", ";", "; if not, set the separator with")
+        )
+    if repeated := [name for name, count in Counter(named).items() if count > 1]:
+        raise DataError(f"the header names column {repeated[0]!r} twice; rename one")
+
+
+def _has_content(width: int) -> pl.Expr:
+    """Not a blank line. It reads every column, so that Polars checks the length of each row."""
+    first = pl.nth(0).cast(pl.String).str.strip_chars().str.len_bytes().fill_null(0) > 0
+    return (
+        first | pl.any_horizontal(pl.nth(*range(1, width)).is_not_null())
+        if width > 1
+        else pl.lit(True)
+    )
+
+
+def _is_decimal(mark: str, cell: pl.Expr) -> pl.Expr:
+    has_mark = cell.str.contains(_WITH_MARK.format(mark=mark))
+    return has_mark & ~cell.str.contains(_MAYBE_THOUSANDS.format(mark=mark))
+
+
+def _any_cell(text: pl.LazyFrame, names: list[str], *tests: Any) -> list[tuple[str, str] | None]:
+    """For each test, a column and one of its cells that passes, if any does."""
+    cells = [column(name).str.strip_chars() for name in names]
+    examples = [pl.when(test(cell)).then(cell).max() for test in tests for cell in cells]
+    row = text.select(example.alias(str(i)) for i, example in enumerate(examples)).collect().row(0)
+    by_test = (
+        zip(names, row[i : i + len(names)], strict=True) for i in range(0, len(row), len(names))
+    )
+    return [next(((name, cell) for name, cell in found if cell), None) for found in by_test]

@@ -1,0 +1,171 @@
+"""A description of each numeric column, with a scaler to try."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from concurrent.futures import Executor
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+import polars.selectors as cs
+
+from polars_scale.batch.passes import Stream, learn
+from polars_scale.batch.sources import Source
+from polars_scale.batch.table import Table
+from polars_scale.bridge.columns import require_numbers
+from polars_scale.bridge.selection import Columns, listed, resolve
+from polars_scale.kernels.segments import Array, Group, Rows, Segments
+from polars_scale.scalers.base import Scaling
+from polars_scale.scalers.model import Model
+from polars_scale.scalers.power import BoxCox, Log1p, YeoJohnson
+from polars_scale.statistics.requests import Additive, Sums
+from polars_scale.statistics.sample import Sample
+
+
+class Facts(NamedTuple):
+    """One row of the profile. All but the count `n` and `missing_share` describe the finite values."""
+
+    n: int
+    missing_share: float | None
+    min: float | None = None
+    q25: float | None = None
+    median: float | None = None
+    q75: float | None = None
+    max: float | None = None
+    skew: float | None = None
+    zero_share: float | None = None
+    outlier_share: float | None = None
+    suggestion: str | None = None
+    reason: str = ""
+
+
+def profile(
+    source: Source,
+    columns: Columns | None = None,
+    *,
+    executor: Executor | None = None,
+    progress: bool | None = None,
+    read_options: Mapping[str, Any] | None = None,
+) -> pl.DataFrame:
+    """`frame.scale.profile`, for any source that `fit` takes.
+
+    Examples
+    --------
+    >>> parts = [pl.DataFrame({"trips": [0] * 30}), pl.DataFrame({"trips": [4]})]
+    >>> ps.profile(parts)["suggestion"].item()
+    'binarize'
+    """
+    with Table("profile", source, executor, progress, read_options) as table:
+        chosen = [] if columns is None else listed(columns)
+        named = [name for name in chosen if isinstance(name, str)]
+        schema = table.as_numbers(table.schema(for_selectors=not named or named != chosen), named)
+        numeric = cs.expand_selector(schema, cs.numeric())
+        names = list(numeric) if columns is None else resolve("profile", schema, chosen)
+        for name in names:
+            require_numbers("profile", name, schema[name])
+        facts = learn(table, None, _Reader(names, names), [_describe] * len(names)) if names else []
+    types = {"count": pl.Int64} | dict.fromkeys(Facts._fields[1:], pl.Float64)
+    return pl.DataFrame(
+        [(name, *row) for name, row in zip(names, facts, strict=True)],
+        {"column": pl.String, **types, "suggestion": pl.String, "reason": pl.String},
+        orient="row",
+    )
+
+
+class _Reader(NamedTuple):
+    columns: list[str]
+    numbers: list[str]
+
+    def streams(self, batch: pl.DataFrame, group: Group) -> list[Stream]:
+        return [Stream("profile", batch.get_column(name)) for name in self.columns]
+
+
+class _RowCounts(Additive):
+    """All rows, those with a value, and those with an infinite one."""
+
+    skips_nan = True
+
+    def summarize(self, batch: Segments) -> Array:
+        values = batch.values
+        return np.array(
+            [len(values), np.count_nonzero(values == values), np.count_nonzero(np.isinf(values))]
+        )
+
+
+async def _describe(sample: Sample) -> Facts:
+    rows, count, infinite = (int(n) for n in await sample.ask(_RowCounts()))
+    facts = Facts(count, 1 - count / rows if rows else None)
+    if count == infinite:
+        return facts._replace(reason="It has no finite values, so there is nothing to scale.")
+    sample = sample.map(Rows.finite) if infinite else sample
+    low, q25, median, q75, high = (
+        float(q[0]) for q in await sample.quantiles([0, 0.25, 0.5, 0.75, 1])
+    )
+    fence = 1.5 * (q75 - q25)
+    skew, kurtosis, zeros, outliers, fractions = await _shape(sample, q25 - fence, q75 + fence)
+    facts = Facts(
+        *facts[:2], low, q25, median, q75, high, skew if low < high else None, zeros, outliers
+    )
+
+    # The rules, in order. docs/scalers.md shows them as a table.
+    advice: tuple[str | None, str]
+    if infinite:
+        advice = None, "It holds infinite values, which must be replaced before it is scaled."
+    elif low == high:
+        advice = None, "It is constant, so it carries no information to scale."
+    elif zeros >= 0.9 and low >= 0:
+        advice = "binarize", f"{zeros:.0%} of it is zero, so presence says more than amount."
+    elif zeros >= 0.5:
+        advice = "max_abs", f"It is sparse ({zeros:.0%} zeros), and this keeps zeros at zero."
+    elif not fractions and high - low <= 10:
+        advice = "min_max", f"It is bounded, with whole numbers from {low:g} to {high:g}."
+    elif abs(skew) > 1 and (remedy := await _remedy_for(skew, sample, low)):
+        advice = (
+            remedy[0],
+            f"It is heavy-tailed, and this takes its skew from {skew:.2f} to {remedy[1]:.2f}.",
+        )
+    elif outliers > 0.02 or (outliers and kurtosis > 3):
+        advice = (
+            "robust",
+            f"{outliers:.2%} of it are outliers, which would distort a mean and a range.",
+        )
+    elif kurtosis < -1:
+        advice = "min_max", "It is bounded: it fills its range and has no tails."
+    else:
+        advice = "standard", "It is roughly normal, with little skew and few outliers."
+    return facts._replace(suggestion=advice[0], reason=advice[1])
+
+
+async def _shape(sample: Sample, low: float = 0, high: float = 0) -> list[float]:
+    """Skew, excess kurtosis, and the shares of zeros, of outliers and of fractions."""
+    count, _, mean, std = await sample.moments()
+    means = (await sample.ask(Sums(partial(_shape_terms, mean[0], std[0], low, high))))[
+        :, 0
+    ] / count
+    return [float(value) for value in (means[0], means[1] - 3, *means[2:])]
+
+
+def _shape_terms(mean: float, std: float, low: float, high: float, x: Rows) -> list[Array]:
+    z = (x.values - mean) / std
+    cube = z * z * z
+    return [
+        cube,
+        cube * z,
+        x.values == 0,
+        (x.values < low) | (x.values > high),
+        x.values != np.floor(x.values),
+    ]
+
+
+async def _remedy_for(skew: float, sample: Sample, low: float) -> tuple[str, float] | None:
+    """The simplest transform that the signs allow and that is measured to reduce the skew."""
+    candidates: list[tuple[Scaling, float]] = [(Log1p(), 0.5)] if low >= 0 and skew > 0 else []
+    candidates.append((BoxCox() if low > 0 else YeoJohnson(), abs(skew)))
+    for scaling, limit in candidates:
+        model = await Model.learn(scaling, sample, "")
+        after = (await _shape(sample.map(partial(scaling.forward, c=model.coefficients))))[0]
+        if abs(after) < limit:
+            return scaling.name, after
+    return None

@@ -1,0 +1,63 @@
+"""The report, for files and clusters."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Executor
+from typing import Any, Literal
+
+import polars as pl
+
+from polars_scale.batch.aggregates import in_passes
+from polars_scale.batch.keys import KeyIndex
+from polars_scale.batch.sources import Source
+from polars_scale.batch.table import Table
+from polars_scale.bridge.columns import is_number
+from polars_scale.bridge.expressions import to_expr
+from polars_scale.bridge.selection import Columns, listed, require_columns
+from polars_scale.scores.report import Metrics, Report
+
+
+def score(
+    source: Source,
+    truth: str | pl.Expr,
+    predictions: Columns,
+    *,
+    by: str | Sequence[str] | None = None,
+    metrics: Metrics | None = None,
+    weights: str | pl.Expr | None = None,
+    missing: Literal["nan", "drop"] = "nan",
+    executor: Executor | None = None,
+    progress: bool | None = None,
+    read_options: Mapping[str, Any] | None = None,
+) -> pl.DataFrame:
+    """`frame.metrics.report`, in bounded memory, for any source that `fit` takes.
+
+    The other arguments are those of `report` and of `fit`.
+
+    Examples
+    --------
+    >>> parts = [pl.DataFrame({"y": [1, 2], "p": [2, 2]}), pl.DataFrame({"y": [9], "p": [1]})]
+    >>> ps.score(parts, "y", "p", metrics=["mae", "median_ae"]).rows()
+    [('p', 3, 0, 3.0, 1.0)]
+    """
+    with Table("score", source, executor, progress, read_options) as table:
+        chosen = listed(predictions)
+        schema = table.schema(for_selectors=not all(isinstance(item, str) for item in chosen))
+        named = [name for name in (truth, weights, *chosen) if isinstance(name, str)]
+        require_columns("score", schema, named)
+        schema = table.as_numbers(schema, named)
+        report = Report.of(schema, truth, predictions, by, metrics, weights, missing)
+        if (frame := table.in_memory) is not None:
+            return report.in_query(frame.lazy()).collect()
+
+        keys = table.groups(report.by)[0] if report.by else None
+        index = None if keys is None else KeyIndex(keys)
+        exprs = [to_expr("column", given) for given in (truth, weights) if given is not None]
+        needed = [*report.models, *(name for expr in exprs for name in expr.meta.root_names())]
+        needed = list(dict.fromkeys(needed))
+        numbers = [name for name in needed if is_number(schema[name])]
+        wide = in_passes(table, index, report, needed, numbers)
+
+    key_columns = [] if keys is None else [key.alias(f"key {i}") for i, key in enumerate(keys)]
+    return report.arranged(wide.with_columns(key_columns).lazy()).collect()

@@ -1,0 +1,88 @@
+"""Numbers and keys that arrive as text: CSV cells and the names of Hive folders."""
+
+import polars as pl
+
+from polars_scale.errors import DataError
+
+MISSING = ["", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "<NA>", "\\N"]
+
+
+def option(name: str, example: object, lead: str) -> str:
+    """A remedy that names a reading option, for the library and for the command."""
+    return f'{lead} read_options={{"{name}": {example!r}}} (--{name.replace("_", "-")})'
+
+
+def parse_numbers(
+    name: str, dtype: pl.DataType, missing: list[str], comma: bool, inputs: list[pl.Series]
+) -> pl.Series:
+    """Cells as numbers. A cell that is neither a number nor missing is an error."""
+    cells = inputs[0]
+    if not comma and dtype != pl.Boolean and missing == MISSING:  # clean cells need only a cast
+        numbers = cells.cast(dtype, strict=False)
+        if numbers.null_count() == cells.null_count():
+            return numbers
+    text = cells.str.strip_chars()
+    text = text.set(text.is_in(missing).fill_null(False), None)
+    numbers = _from_text(text.str.replace_many([".", ","], ["?", "."]) if comma else text, dtype)
+    if numbers.null_count() == text.null_count():
+        return numbers
+    cell = text.filter(numbers.is_null() & text.is_not_null())[0][:60]
+    kind = (
+        "true or false"
+        if dtype == pl.Boolean
+        else "an integer"
+        if dtype.is_integer()
+        else "a number"
+    )
+    if ("." if comma else ",") in cell:
+        kind += f" with a decimal {'comma' if comma else 'point'}"
+        remedy = option("decimal_comma", not comma, "remove any thousands separators, or pass")
+        remedy = remedy.replace("--decimal-comma", "--decimal-point") if comma else remedy
+    else:
+        remedy = option("null_values", cell, "correct it, or mark it as missing with")
+    raise DataError(f"column {name!r} holds {cell!r}, which is not {kind}; {remedy}")
+
+
+def parse_keys(cells: pl.Series, dtype: pl.DataType) -> tuple[pl.Series, pl.Series]:
+    """Cells as keys of a type (null if they are not), and which cells are missing.
+
+    Among text keys, "NA" is a name like any other.
+    """
+    text = cells.str.strip_chars()
+    is_missing = text.is_in([""] if dtype == pl.String else MISSING).fill_null(True)
+    return _from_text(text.set(is_missing, None), dtype), is_missing
+
+
+def typed_keys(cells: pl.Series) -> pl.Series:
+    """Keys as integers, dates or Booleans if that loses none of their text; else as text."""
+    text = cells.str.strip_chars().str.to_lowercase()
+    for dtype in (pl.Int64(), pl.Date(), pl.Boolean()):
+        keys, is_missing = parse_keys(cells, dtype)
+        if not is_missing.all() and (keys.cast(pl.String).eq_missing(text) | is_missing).all():
+            return keys
+    return parse_keys(cells, pl.String())[0]
+
+
+def typed_folder_keys(values: pl.Series) -> pl.Series:
+    """The values of `key=value` folders, typed as Polars' own scanners type them."""
+    values = values.set((values == "__HIVE_DEFAULT_PARTITION__").fill_null(False), None)
+    for dtype in (pl.Int64(), pl.Float64(), pl.Boolean(), pl.Date()):
+        typed = _from_text(values, dtype)
+        if typed.null_count() == values.null_count():
+            return typed
+    return values
+
+
+def _from_text(text: pl.Series, dtype: pl.DataType) -> pl.Series:
+    """Null where the text is not a value of the type."""
+    match dtype:
+        case pl.Boolean():
+            flags = {"true": True, "false": False}
+            return text.str.to_lowercase().replace_strict(flags, default=None, return_dtype=dtype)
+        case pl.Datetime(time_unit=unit, time_zone=zone):
+            return text.str.to_datetime(time_unit=unit, time_zone=zone, strict=False)
+        case pl.Date():
+            return text.str.to_date("%Y-%m-%d", strict=False)
+        case pl.Time():
+            return text.str.to_time(strict=False)
+    return text.cast(dtype, strict=False)

@@ -1,0 +1,1 @@
+"""Between Polars and NumPy: columns as arrays, and kernels as expressions."""

@@ -1,0 +1,100 @@
+"""Polars columns as Float64 arrays, and back."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+from polars.datatypes import DataTypeClass
+
+from polars_scale.errors import DataError
+from polars_scale.kernels.segments import Array, Segments
+
+DataType = pl.DataType | DataTypeClass
+
+_PRECISIONS: dict[type, type[np.floating[Any]]] = {
+    pl.Float64: np.float64,
+    pl.Float32: np.float32,
+    pl.Float16: np.float16,
+}
+_WIDE = (pl.Int64, pl.UInt64, pl.Int128, pl.UInt128)
+
+
+def is_number(dtype: DataType) -> bool:
+    """Whether a column of this type can be scaled or scored."""
+    return dtype.is_numeric() or dtype in (pl.Boolean, pl.Null)
+
+
+def is_wide(dtype: DataType) -> bool:
+    """Whether the type holds integers that Float64 does not."""
+    return dtype.base_type() in _WIDE
+
+
+def precision_of(dtype: DataType) -> type[np.floating[Any]]:
+    """The NumPy float type that has a column's precision."""
+    return _PRECISIONS.get(dtype.base_type(), np.float64)
+
+
+def float_type(dtype: DataType) -> pl.DataType:
+    """The type of a scaled column."""
+    return pl.Float32() if dtype.base_type() is pl.Float32 else pl.Float64()
+
+
+def require_numbers(operation: str, column: str, dtype: DataType) -> None:
+    """Refuse text, dates and all else that is not a number."""
+    if not is_number(dtype):
+        raise DataError(
+            f"{operation}: column {column!r} has type {dtype}, which is not numeric; "
+            "cast it to a number, or leave it out"
+        )
+
+
+def to_floats(series: pl.Series) -> Array:
+    """Float64 values, with NaN for null. No copy where none is needed."""
+    return (series if type(series.dtype) is pl.Float64 else series.cast(pl.Float64)).to_numpy()
+
+
+def to_segments(series: pl.Series, offsets: Array | None = None) -> Segments:
+    """A numeric column in groups, with what Float64 drops from its integers."""
+    dtype = series.dtype
+    values, residual = to_floats(series), None
+    if is_wide(dtype) and np.fmax.reduce(np.abs(values), initial=0) >= 2**52:
+        unit = 2**40  # split the integer into two parts that Float64 and the type both hold
+        low, high = to_floats(series % unit), series // unit
+        middle, top = to_floats(high % unit), to_floats(high // unit)
+        residual = np.nan_to_num((top * 2.0**80 - values) + middle * 2.0**40 + low)
+    return Segments(values, offsets, None, residual, precision_of(dtype))
+
+
+def to_series(name: str, values: Array, nulls: pl.Series | Array | None) -> pl.Series:
+    """An array as a column, null where `nulls` holds."""
+    series = pl.Series(name, values)
+    if nulls is None:
+        return series
+    return series.set(nulls if isinstance(nulls, pl.Series) else pl.Series(nulls), None)
+
+
+def training_rows(
+    operation: str,
+    column: str,
+    data: Segments,
+    fit_on: pl.Series | None = None,
+    weights: pl.Series | None = None,
+) -> Segments:
+    """The rows that a fit learns from, with their weights."""
+    used = None if fit_on is None else fit_on.cast(pl.Boolean).fill_null(False).to_numpy()
+    if weights is not None:
+        weight = to_floats(weights)
+        counted = (data.values == data.values) & (np.abs(weight) > 0)
+        used = counted if used is None else used & counted
+        if (bad := used & ((weight < 0) | (weight == np.inf))).any():
+            raise bad_weight(operation, column, weight[bad][0])
+        data = Segments(data.values, data.offsets, weight, data.residual, data.precision)
+    return data if used is None else data.keep(used)
+
+
+def bad_weight(operation: str, column: str, weight: float) -> DataError:
+    """The error for a negative or infinite weight."""
+    return DataError(
+        f"{operation}: the weights of column {column!r} hold {weight}, but a weight must be "
+        "finite and not negative; clip the weights, or filter those rows out"
+    )

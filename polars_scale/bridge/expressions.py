@@ -1,0 +1,101 @@
+"""Kernels as expressions. Each uses its inputs once, so chains grow linearly."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+import polars as pl
+import polars.selectors as cs
+
+from polars_scale.bridge.columns import DataType
+from polars_scale.kernels.segments import Array, offsets_of
+
+Column = str | pl.Expr | pl.Series
+RowKernel = Callable[[list[pl.Series]], pl.Series]
+GroupKernel = Callable[[list[pl.Series], Array | None], pl.Series]
+
+
+def column(name: str) -> pl.Expr:
+    """The column of exactly this name, even if it reads as a pattern."""
+    is_pattern = name == "*" or (name.startswith("^") and name.endswith("$"))
+    return cs.by_name(name).as_expr() if is_pattern else pl.col(name)
+
+
+def to_expr(name: str, value: object) -> pl.Expr:
+    """An argument that stands for a column: its name, an expression, a selector or a Series."""
+    if isinstance(value, str):
+        return column(value)
+    if isinstance(value, cs.Selector):
+        return value.as_expr()
+    if isinstance(value, pl.Expr):
+        return value
+    if isinstance(value, pl.Series):
+        return pl.lit(value)
+    if isinstance(value, list | tuple) and value and all(isinstance(v, str) for v in value):
+        return cs.by_name(value).as_expr()
+    raise TypeError(f"{name} must be a column name, an expression or a Series, not {value!r}")
+
+
+def per_row(inputs: Sequence[pl.Expr], kernel: RowKernel, dtype: DataType) -> pl.Expr:
+    """A kernel of single rows. It streams, and filters and projections pass it."""
+    return _packed(inputs).map_batches(
+        partial(_on_rows, kernel, len(inputs)), dtype, is_elementwise=True
+    )
+
+
+def fallible(expr: pl.Expr, dtype: DataType) -> pl.Expr:
+    """Tell the optimizer that `expr` can raise, so that it never sees rows that were removed.
+
+    Polars merges filters and hands a Python function the rows that `when` rules out, unless
+    the expression holds an operation that it knows to be fallible. `list.get` is one.
+    """
+    return expr.fill_null(pl.lit([None], pl.List(pl.Null)).list.get(0).cast(dtype))
+
+
+def per_group(inputs: Sequence[pl.Expr], kernel: GroupKernel, dtype: DataType) -> pl.Expr:
+    """A kernel that sees whole groups, many in one call, and gives a value for each row."""
+    on_lists = partial(_on_lists, kernel, len(inputs), dtype)
+    lists = _packed(inputs).implode().map_batches(on_lists, pl.List(dtype), is_elementwise=True)
+    return lists.explode(empty_as_null=False, keep_nulls=False)
+
+
+def _packed(inputs: Sequence[pl.Expr]) -> pl.Expr:
+    if len(inputs) == 1:
+        return inputs[0]
+    return pl.struct([expr.alias(str(i)) for i, expr in enumerate(inputs)])
+
+
+def _unpacked(packed: pl.Series, n_inputs: int) -> list[pl.Series]:
+    return [packed] if n_inputs == 1 else packed.struct.unnest().get_columns()
+
+
+def _on_rows(kernel: RowKernel, n_inputs: int, packed: pl.Series, **_: object) -> pl.Series:
+    return kernel(_unpacked(packed, n_inputs))
+
+
+def _on_lists(
+    kernel: GroupKernel, n_inputs: int, dtype: DataType, lists: pl.Series, **_: object
+) -> pl.Series:
+    if len(lists) == 1 and (only := lists[0]) is not None:
+        return pl.Series([kernel(_unpacked(only, n_inputs), None)])
+    lists, flat, offsets = flatten(lists)
+    return regroup(lists, kernel(_unpacked(flat, n_inputs), offsets).cast(dtype))
+
+
+def flatten(lists: pl.Series) -> tuple[pl.Series, pl.Series, Array]:
+    """The lists in one chunk, their elements end to end, and where each list starts."""
+    lists = lists.rechunk()
+    lengths = lists.list.len().fill_null(0).to_numpy().astype(np.int64)
+    return lists, lists.explode(empty_as_null=False, keep_nulls=False), offsets_of(lengths)
+
+
+def regroup(lists: pl.Series, flat: pl.Series) -> pl.Series:
+    """Lists of the same lengths with new elements. `list.eval` reuses the offsets."""
+    if flat.is_empty():
+        return lists.list.eval(pl.lit(None, flat.dtype).head(0))
+
+    def elements(old: pl.Series, **_: object) -> pl.Series:
+        assert len(old) == len(flat), "Polars handed list.eval only a part of the elements"
+        return flat
+
+    return lists.list.eval(pl.element().map_batches(elements, flat.dtype, is_elementwise=True))

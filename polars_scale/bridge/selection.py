@@ -1,0 +1,65 @@
+"""Names and selectors, resolved against a schema."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+
+import polars as pl
+from polars.exceptions import ColumnNotFoundError
+
+from polars_scale import arguments
+from polars_scale.errors import DataError
+
+Columns = str | pl.Expr | Iterable[str | pl.Expr]
+
+
+class MissingColumnsError(DataError, ColumnNotFoundError):
+    """Columns that an operation needs are not in the data."""
+
+
+def listed(columns: Columns) -> list[str | pl.Expr]:
+    """Names and selectors as a flat list."""
+    items = (
+        [columns] if isinstance(columns, str | pl.Expr) else arguments.sequence("columns", columns)
+    )
+    for item in items:
+        is_selector = isinstance(item, pl.Expr) and item.meta.is_column_selection()
+        if not (isinstance(item, str) or is_selector):
+            raise TypeError(f"columns must be names or selectors, not {item!r}")
+    return list(items)
+
+
+def require_columns(operation: str, present: Collection[str], needed: Iterable[str]) -> None:
+    """Name all the missing columns in one error."""
+    if missing := [name for name in dict.fromkeys(needed) if name not in present]:
+        found = [*map(repr, list(present)[:20]), *["..."] * (len(present) > 20)]
+        raise MissingColumnsError(
+            f"{operation}: missing column{'s' * (len(missing) > 1)} "
+            f"{', '.join(map(repr, missing))}; the data has {', '.join(found) or 'none'}"
+        )
+
+
+def resolve(
+    operation: str, schema: Mapping[str, pl.DataType], columns: Columns, never: Collection[str] = ()
+) -> list[str]:
+    """The chosen names, each once. A selector skips those in `never`, and must match something."""
+    items = listed(columns)
+    require_columns(operation, schema, (item for item in items if isinstance(item, str)))
+    names = []
+    for item in items:
+        if isinstance(item, str):
+            names.append(item)
+            continue
+        matches = pl.LazyFrame(schema=schema).select(item).collect_schema().names()
+        matches = [name for name in matches if name not in never]
+        if not matches:
+            raise DataError(f"{operation}: {item} matches no column; check the names and types")
+        names += matches
+    if not names:
+        raise ValueError(f"{operation}: no columns were given")
+    return list(dict.fromkeys(names))
+
+
+def key_names(
+    operation: str, schema: Mapping[str, pl.DataType], by: str | Sequence[str] | None
+) -> list[str]:
+    """The names of the grouping columns."""
+    return resolve(operation, schema, by) if by is not None and listed(by) else []

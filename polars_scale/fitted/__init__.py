@@ -1,0 +1,1 @@
+"""Fit once, apply anywhere: steps, the fitted Scaler and its saved form."""

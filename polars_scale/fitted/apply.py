@@ -1,0 +1,170 @@
+"""Chains applied to frames, and as expressions."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from polars_scale.batch.keys import KeyIndex
+from polars_scale.bridge.expressions import column, fallible, per_row
+from polars_scale.bridge.selection import require_columns
+from polars_scale.bridge.unstable import Typed, with_types
+from polars_scale.errors import DataError
+from polars_scale.fitted.steps import Chain
+from polars_scale.kernels.segments import Array, Group
+from polars_scale.kernels.threads import BLOCK, in_parallel
+
+_GROUP, _VECTOR = "polars_scale group", "polars_scale vector"
+
+
+class Groups(NamedTuple):
+    """A scaler's groups, and what to do about others."""
+
+    known: KeyIndex
+    unseen: str
+
+    @property
+    def by(self) -> list[str]:
+        """The key columns."""
+        return self.known.keys.columns
+
+    def find(self, keys: Sequence[pl.Series], *, from_csv: bool = False) -> Array:
+        """Each row's place in the statistics."""
+        group = self.known.find(keys, from_csv=from_csv)
+        if self.unseen == "raise" and group.max(initial=-1) == self.known.n_groups:
+            row = int(group.argmax())
+            key = ", ".join(f"{name}={key[row]!r}" for name, key in zip(self.by, keys, strict=True))
+            raise DataError(
+                f"transform: the fit never saw the group {key}; "
+                "fit with unseen='global' or unseen='null' to allow such groups"
+            )
+        return group
+
+    def check(self, types: Sequence[pl.DataType], *, from_csv: bool = False) -> None:
+        """Refuse, at plan time, key columns whose values could never match."""
+        self.known.find([pl.Series(dtype=dtype) for dtype in types], from_csv=from_csv)
+
+
+class Transform:
+    """A chain, ready for any frame."""
+
+    def __init__(self, chain: Chain, groups: Groups | None, suffix: str = "") -> None:
+        self.chain, self.suffix, self.parts = chain, suffix, chain.split()
+        self.groups = groups if chain.learned else None
+        self.by = self.groups.by if self.groups else []
+        self._operation = "inverse_transform" if chain.inverse else "transform"
+
+    def _require(self, names: Sequence[str]) -> None:
+        present = dict.fromkeys(names)
+        require_columns(self._operation, present, [*self.chain.inputs, *self.by])
+        for name in self.chain.outputs if self.suffix else ():
+            if name + self.suffix in present:
+                raise DataError(f"column {name + self.suffix!r} already exists; use another suffix")
+
+    def eager(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """Straight on the columns, with no query to plan."""
+        data = dict(zip(frame.columns, frame.get_columns(), strict=True))
+        self._require(list(data))
+        self.chain.types({name: data[name].dtype for name in self.chain.inputs})
+        group: Group = self.groups.find([data[name] for name in self.by]) if self.groups else 0
+
+        def run(part: Chain) -> list[pl.Series]:
+            return part.apply([data[name] for name in part.inputs], group)
+
+        results = (
+            in_parallel(run, self.parts) if frame.height > BLOCK // 4 else map(run, self.parts)
+        )
+        scaled = {series.name: series for result in results for series in result}
+        for name in self.chain.outputs:
+            data[name + self.suffix] = (
+                scaled[name].alias(name + self.suffix) if self.suffix else scaled[name]
+            )
+        return pl.DataFrame(list(data.values()))
+
+    def __call__(self, frame: pl.LazyFrame, *, from_csv: bool = False) -> pl.LazyFrame:
+        """An expression a column, so that a projection prunes the others."""
+        schema = frame.collect_schema()
+        self._require(schema.names())
+        types, group, helpers = self.chain.types(schema), [], []
+        if self.groups:
+            self.groups.check([schema[name] for name in self.by], from_csv=from_csv)
+            find = partial(_find, self.groups, from_csv)
+            found = fallible(per_row([column(name) for name in self.by], find, pl.Int64), pl.Int64)
+            frame, group, helpers = (
+                frame.with_columns(found.alias(_GROUP)),
+                [pl.col(_GROUP)],
+                [_GROUP],
+            )
+
+        exprs = {}
+        for part in self.parts:
+            inputs = [*map(column, part.inputs), *group * part.learned]
+            if len(part.outputs) == 1:
+                exprs[part.outputs[0]] = _one_column(part, inputs, types[part.outputs[0]], None)
+                continue
+            dtype = pl.Struct({str(i): types[name] for i, name in enumerate(part.outputs)})
+            vector = per_row(inputs, partial(_as_struct, part), dtype)
+            frame, helpers = (
+                frame.with_columns(fallible(vector, dtype).alias(_VECTOR)),
+                [*helpers, _VECTOR],
+            )
+            exprs |= {name: pl.col(_VECTOR).struct[i] for i, name in enumerate(part.outputs)}
+        return frame.with_columns(exprs[n].alias(n + self.suffix) for n in self.chain.outputs).drop(
+            helpers
+        )
+
+    def expr(self, values: pl.Expr | None) -> pl.Expr:
+        """The chain of one output, on its own column or on `values`."""
+        (output,) = self.chain.outputs
+        own = column(output) if values is None else values
+
+        def build(typed: list[Typed]) -> pl.Expr:
+            inputs, keys = typed[: len(self.chain.inputs)], typed[len(self.chain.inputs) :]
+            types = self.chain.types(
+                dict(zip(self.chain.inputs, (t.dtype for t in inputs), strict=True))
+            )
+            exprs = [t.expr for t in inputs]
+            if self.groups:
+                self.groups.check([key.dtype for key in keys])
+                exprs.append(
+                    per_row(
+                        [key.expr for key in keys], partial(_find, self.groups, False), pl.Int64
+                    )
+                )
+            return _one_column(self.chain, exprs, types[output], typed[0].name).alias(typed[0].name)
+
+        return with_types([own, *map(column, [*self.chain.inputs[1:], *self.by])], build)
+
+
+def _one_column(
+    chain: Chain, inputs: list[pl.Expr], dtype: pl.DataType, name: str | None
+) -> pl.Expr:
+    return fallible(per_row(inputs, partial(_first_output, chain, name), dtype), dtype)
+
+
+def _find(groups: Groups, from_csv: bool, keys: list[pl.Series]) -> pl.Series:
+    return pl.Series(groups.find(keys, from_csv=from_csv), dtype=pl.Int64)
+
+
+def _outputs(
+    chain: Chain, inputs: list[pl.Series], first_name: str | None = None
+) -> list[pl.Series]:
+    names = [first_name or chain.inputs[0], *chain.inputs[1:]]
+    group: Group = np.asarray(inputs[-1].fill_null(0).to_numpy()) if len(inputs) > len(names) else 0
+    return chain.apply(
+        [series.alias(name) for series, name in zip(inputs, names, strict=False)], group
+    )
+
+
+def _first_output(chain: Chain, name: str | None, inputs: list[pl.Series]) -> pl.Series:
+    return _outputs(chain, inputs, name)[0]
+
+
+def _as_struct(chain: Chain, inputs: list[pl.Series]) -> pl.Series:
+    return pl.DataFrame(
+        {str(i): part for i, part in enumerate(_outputs(chain, inputs))}
+    ).to_struct()

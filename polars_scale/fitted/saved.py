@@ -1,0 +1,172 @@
+"""A scaler as names and numbers. docs/saved-format.md describes the layout."""
+
+import dataclasses
+from collections.abc import Sequence
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from polars_scale import arguments
+from polars_scale.batch.keys import KeyIndex
+from polars_scale.errors import SavedScalerError
+from polars_scale.fitted import document
+from polars_scale.fitted.steps import Link
+from polars_scale.kernels.segments import Array, Segments, offsets_of
+from polars_scale.scalers.base import Learned, Scaling
+from polars_scale.scalers.catalog import SCALINGS
+from polars_scale.scalers.model import Model, all_finite
+from polars_scale.scalers.vectors import UnitNormRows
+
+UNSEEN = ("raise", "global", "null")
+
+_INTEGERS = [getattr(pl, f"{u}Int{bits}") for u in ("", "U") for bits in (8, 16, 32, 64, 128)]
+_PLAIN_KEYS = [
+    pl.String,
+    pl.Boolean,
+    pl.Float16,
+    pl.Float32,
+    pl.Float64,
+    pl.Date,
+    pl.Time,
+    *_INTEGERS,
+]
+_KEY_TYPES: dict[str, tuple[Any, tuple[str, ...]]] = {
+    **{kind.__name__: (kind, ()) for kind in _PLAIN_KEYS},
+    "Datetime": (pl.Datetime, ("time_unit", "time_zone")),
+    "Duration": (pl.Duration, ("time_unit",)),
+    "Decimal": (pl.Decimal, ("precision", "scale")),
+}
+_NEVER_NEGATIVE = ("count", "std", "range", "max_abs", "iqr", "mad", "norm")
+
+
+def write(path: Path, links: Sequence[Link], index: KeyIndex | None, unseen: str) -> None:
+    """Save a scaler's parts."""
+    steps = [_write_step(list(own)) for _, own in groupby(links, lambda link: link.step)]
+    keys = [] if index is None else [_write_key(key) for key in index.keys]
+    document.write(path, {"unseen": unseen, "by": keys, "steps": steps})
+
+
+def read(path: Path) -> tuple[list[Link], KeyIndex | None, str]:
+    """Load a scaler's parts, and check each of them."""
+    try:
+        unseen, by, steps = _members(document.read(path), unseen=str, by=list, steps=list)
+        arguments.choice("unseen", unseen, UNSEEN)
+        keys = pl.DataFrame([_read_key(key) for key in by]) if by else None
+        _expect(keys is None or keys.n_unique() == keys.height, "a key is repeated")
+        _expect(bool(steps), "it has no steps")
+        n_rows = 1 if keys is None else keys.height + 1
+        links = [
+            link for number, step in enumerate(steps) for link in _read_step(number, step, n_rows)
+        ]
+    except (ValueError, TypeError, OverflowError, pl.exceptions.PolarsError) as error:
+        raise SavedScalerError(f"cannot load {path}: {error}") from None
+    return links, None if keys is None else KeyIndex(keys), unseen
+
+
+def _write_key(key: pl.Series) -> dict[str, Any]:
+    kind = key.dtype.base_type().__name__
+    text = (key.to_physical() if key.dtype.is_temporal() else key).cast(pl.String)
+    options = {name: getattr(key.dtype, name) for name in _KEY_TYPES[kind][1]}
+    return {"name": key.name, "type": kind, "options": options, "values": text.to_list()}
+
+
+def _read_key(entry: Any) -> pl.Series:
+    name, kind, options, values = _members(entry, name=str, type=str, options=dict, values=list)
+    make, names = _KEY_TYPES[arguments.choice("a key's type", kind, _KEY_TYPES)]
+    dtype = make(*_members(options, **dict.fromkeys(names, object)))
+    _expect(set(map(type, values)) <= {str, type(None)}, "keys must be text or null")
+    text = pl.Series(name, values, pl.String)
+    if dtype == pl.Boolean:
+        return text.replace_strict({"true": True, "false": False}, return_dtype=dtype)
+    return (text.cast(pl.Int64) if dtype.is_temporal() else text).cast(dtype)
+
+
+def _write_step(links: list[Link]) -> dict[str, Any]:
+    scaling = links[0].model.scaling
+    options = {field.name: getattr(scaling, field.name) for field in dataclasses.fields(scaling)}
+    return {
+        "scaler": scaling.name,
+        "options": {name: list(v) if isinstance(v, tuple) else v for name, v in options.items()},
+        "columns": [
+            {
+                "column": list(link.columns) if link.is_vector else link.columns[0],
+                "statistics": {name: _write_numbers(v) for name, v in link.model.learned.items()},
+            }
+            for link in links
+        ],
+    }
+
+
+def _read_step(number: int, entry: Any, n_rows: int) -> list[Link]:
+    name, options, columns = _members(entry, scaler=str, options=dict, columns=list)
+    kind = SCALINGS[arguments.choice("a scaler", name, SCALINGS)]
+    _members(options, **{field.name: object for field in dataclasses.fields(kind)})
+    scaling, links = kind(**options), []
+    _expect(bool(columns), f"{name} has no columns")
+    for item in columns:
+        column, statistics = _members(item, column=object, statistics=dict)
+        is_vector = isinstance(column, list) and isinstance(scaling, UnitNormRows)
+        names = tuple(column) if is_vector else (column,)
+        _expect(set(map(type, names)) == {str}, "a column's name must be text")
+        links.append(
+            Link(
+                number, names, Model(scaling, _read_learned(scaling, statistics, n_rows)), is_vector
+            )
+        )
+    return links
+
+
+def _write_numbers(value: Array | Segments) -> Any:
+    if isinstance(value, Segments):
+        return {"lengths": value.lengths.tolist(), "values": value.values.tolist()}
+    return pl.Series(value, nan_to_null=True).to_list()
+
+
+def _read_numbers(name: str, values: Any, length: int, *, whole: bool = False) -> Array:
+    kinds = {int} if whole else {int, float, type(None)}
+    is_list = isinstance(values, list) and len(values) == length and set(map(type, values)) <= kinds
+    _expect(is_list, f"{name} must be a list of {length} {'integers' if whole else 'numbers'}")
+    numbers = np.array(values, np.int64 if whole else np.float64)
+    _expect(not ((whole or name in _NEVER_NEGATIVE) and (numbers < 0).any()), f"{name} is negative")
+    return numbers
+
+
+def _read_learned(scaling: Scaling, statistics: dict[str, Any], n_rows: int) -> Learned:
+    names = [*["count"] * bool(scaling.statistics), *scaling.statistics]
+    names += [name for name in scaling.optional if name in statistics]
+    learned: Learned = {}
+    for name, value in zip(
+        names, _members(statistics, **dict.fromkeys(names, object)), strict=True
+    ):
+        if name not in scaling.lists:
+            learned[name] = _read_numbers(name, value, n_rows, whole=name == "count")
+            continue
+        lengths, values = _members(value, lengths=list, values=list)
+        sizes = _read_numbers("lengths", lengths, n_rows, whole=True)
+        learned[name] = entries = Segments(
+            _read_numbers(name, values, sum(lengths)), offsets_of(sizes)
+        )
+        in_order = (entries.values[1:] >= entries.values[:-1]) | (entries.positions[1:] == 0)
+        _expect(bool(in_order.all()), f"{name} must not decrease")
+        _expect(name != "knots" or bool(sizes[learned["count"] > 0].all()), "a group has no knots")
+    _expect(all_finite(learned), f"a statistic of {scaling.name} is missing or not finite")
+    return learned
+
+
+def _members(entry: Any, /, **kinds: type) -> list[Any]:
+    """The members of an object, which must be exactly these, of these types."""
+    _expect(
+        isinstance(entry, dict) and entry.keys() == kinds.keys(),
+        f"expected an object with the members {list(kinds)}",
+    )
+    for name, kind in kinds.items():
+        _expect(isinstance(entry[name], kind), f"{name} must be a JSON {kind.__name__}")
+    return [entry[name] for name in kinds]
+
+
+def _expect(holds: bool, problem: str) -> None:
+    if not holds:
+        raise ValueError(problem)

@@ -1,0 +1,1 @@
+"""NumPy only: arrays in, arrays out."""

@@ -1,0 +1,115 @@
+"""Where values fall in sorted tables, one table a group."""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from polars_scale.kernels.segments import Array, Group, Segments, offsets_of
+from polars_scale.kernels.threads import BLOCK, blocks, in_parallel
+
+Side = Literal["left", "right"]
+
+_FEW_ENTRIES = 24
+_MANY_ROWS = 20_000
+_GUIDE_CELLS = 1 << 20
+
+
+def search(table: Segments, values: Array, group: Group, side: Side = "right") -> Array:
+    """How many entries of its group's table are at most ("right") or below ("left") each value."""
+    if not isinstance(group, int):
+        return _bisect(table, values, group, side)
+    entries = table.values[table.offsets[group] : table.offsets[group + 1]]
+    if side == "right" and len(values) >= 1000 and len(entries) <= _FEW_ENTRIES:
+        counts = np.zeros(len(values), np.int8)
+        for entry in entries:
+            counts += (values >= entry).view(np.int8)
+        return counts
+    if side == "right" and len(values) >= _MANY_ROWS and len(entries) < len(values):
+        cached = table.cache.get("guide")
+        if cached is None or cached[0] != group:
+            cached = table.cache["guide"] = group, _Guide.of(entries)
+        guide: _Guide = cached[1]
+        return guide.search(entries, values)
+    return entries.searchsorted(values, side)
+
+
+def search_each(table: Segments, values: Array, side: Side) -> Array:
+    """`search` for one value beside each entry, in that entry's group."""
+    counts = np.empty(len(values), np.int64)
+
+    def fill(block: slice) -> None:
+        group = table.rows(block).group
+        if isinstance(group, int):
+            entries = table.values[table.offsets[group] : table.offsets[group + 1]]
+            counts[block] = entries.searchsorted(values[block], side)
+        else:
+            counts[block] = _bisect(table, values[block], group, side)
+
+    in_parallel(fill, blocks(len(values), BLOCK // 4))
+    return counts
+
+
+def split(data: Segments, edges: Segments) -> Segments:
+    """A group for each left-closed class: `k` edges cut a group of `data` into `k + 1`."""
+    ordered = data.sorted
+    groups = edges.groups
+    below = search(ordered, edges.values, 0 if data.n_groups == 1 else groups, "left")
+    offsets = np.insert(below + data.offsets[groups], edges.offsets, data.offsets)
+    return Segments(ordered.values, offsets, ordered.weights)
+
+
+def class_offsets(edges: Segments) -> Array:
+    """Where each group starts in a list of all classes."""
+    return offsets_of(edges.lengths + 1)
+
+
+def _bisect(table: Segments, values: Array, group: slice | Array, side: str) -> Array:
+    """A binary search of all rows at once."""
+    start, length = table.offsets[:-1][group], table.lengths[group]
+    passed = np.greater_equal if side == "right" else np.greater
+    position, end = start.copy(), start + length
+    for bit in reversed(range(int(length.max(initial=0)).bit_length())):
+        probe = position + ((1 << bit) - 1)
+        ahead = passed(values, table.values.take(probe, mode="clip")) & (probe < end)
+        position += ahead * (1 << bit)
+    position -= start
+    return position
+
+
+def _ordered_bits(values: Array) -> Array:
+    """Integers in the order of the floats, halved so that differences cannot wrap."""
+    bits = (values + 0.0).view(np.int64)
+    keys: Array = (bits >> 1) ^ ((bits >> 63) & (2**62 - 1))
+    return keys
+
+
+class _Guide(NamedTuple):
+    """The first entry for each pattern of top bits: most searches then take one comparison."""
+
+    lowest: int
+    shift: int
+    first: Array
+    padded: Array
+    after_ties: Array
+
+    @classmethod
+    def of(cls, entries: Array) -> "_Guide":
+        keys = _ordered_bits(entries)
+        shift = (int(keys[-1] - keys[0]) // _GUIDE_CELLS).bit_length()
+        cells = (keys - keys[0]) >> shift
+        index = np.arange(len(entries) + 1, dtype=np.min_scalar_type(len(entries)))
+        first = np.repeat(index, np.diff(cells, prepend=-1, append=cells[-1] + 1))
+        after_ties = np.append(entries.searchsorted(entries, "right"), len(entries))
+        # Entry 2i is where a search stops if its value is below entries[i], else entry 2i + 1.
+        outcomes = np.stack([np.arange(len(entries) + 1), after_ties], axis=1).ravel()
+        return cls(int(keys[0]), shift, first, np.append(entries, np.nan), outcomes)
+
+    def search(self, entries: Array, values: Array) -> Array:
+        cells = _ordered_bits(values)
+        cells -= self.lowest
+        cells >>= self.shift
+        first = self.first.take(cells, mode="clip").astype(np.intp)
+        counts = self.after_ties.take(2 * first + (values >= self.padded.take(first)))
+        crowded = np.flatnonzero(values >= self.padded.take(counts))
+        counts[crowded] = entries.searchsorted(values[crowded], "right")
+        return counts

@@ -1,0 +1,251 @@
+"""Numbers in groups: the shape of all data and of every statistic that is a list."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from polars_scale.kernels.threads import BLOCK, blocks, in_parallel
+
+Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
+Group: TypeAlias = int | slice | Array
+"""An index into per-group arrays that gives each row its own value, or one value for all."""
+
+
+class Rows(NamedTuple):
+    """What a formula sees: a block of Float64 values (NaN if missing) and their groups."""
+
+    values: Array
+    group: Group = 0
+    residual: Array | None = None
+    """What rounding to Float64 took from integers beyond 2**53."""
+    precision: type[np.floating[Any]] = np.float64
+    """The float type that the values were stored in."""
+
+    def at(self, statistic: Array) -> Any:
+        """A per-group statistic, for these rows."""
+        return statistic[self.group]
+
+    def finite(self) -> Array:
+        """The values, with NaN in place of infinity."""
+        return np.where(np.isinf(self.values), np.nan, self.values)
+
+    def minus(self, origin: Array) -> Array:
+        """The values less a per-group origin, with nothing lost on wide integers."""
+        difference: Array = self.values - origin[self.group]
+        return difference if self.residual is None else difference + self.residual
+
+
+def offsets_of(lengths: Array) -> Array:
+    """Where each run starts, and where the last one ends."""
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=offsets[1:])
+    return offsets
+
+
+def ranges(starts: Array, lengths: Array) -> Array:
+    """`arange(start, start + length)` for each pair, end to end."""
+    offsets = offsets_of(lengths)
+    indices: Array = np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], lengths)
+    return indices
+
+
+class Segments:
+    """Values whose groups are consecutive runs: group `g` is `offsets[g]:offsets[g + 1]`."""
+
+    def __init__(
+        self,
+        values: Array,
+        offsets: Array | None = None,
+        weights: Array | None = None,
+        residual: Array | None = None,
+        precision: type[np.floating[Any]] = np.float64,
+    ) -> None:
+        self.values = values
+        self.offsets = np.array([0, len(values)]) if offsets is None else offsets
+        self.weights, self.residual, self.precision = weights, residual, precision
+        self.lengths: Array = self.offsets[1:] - self.offsets[:-1]
+        self.n_groups = len(self.lengths)
+        self.cache: dict[Any, Any] = {}
+
+    @classmethod
+    def from_matrix(cls, matrix: Array) -> Segments:
+        """A group for each row of `matrix`."""
+        return cls(matrix.ravel(), np.arange(len(matrix) + 1) * matrix.shape[1])
+
+    @classmethod
+    def from_groups(
+        cls, values: Array, groups: Array, n_groups: int, weights: Array | None = None
+    ) -> Segments:
+        """Values in any order, each with the number of its group."""
+        order = np.argsort(groups, kind="stable")
+        offsets = offsets_of(np.bincount(groups, minlength=n_groups))
+        return cls(values[order], offsets, None if weights is None else weights[order])
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Segments]) -> Segments:
+        """The groups of each part, one part after another."""
+        lengths = np.concatenate([part.lengths for part in parts])
+        return cls(np.concatenate([part.values for part in parts]), offsets_of(lengths))
+
+    @property
+    def groups(self) -> Array:
+        """The group of each value."""
+        return np.repeat(np.arange(self.n_groups), self.lengths)
+
+    @property
+    def positions(self) -> Array:
+        """The place of each value in its group."""
+        return ranges(np.zeros_like(self.lengths), self.lengths)
+
+    def like(self, values: Array) -> Segments:
+        """Other values in the same groups, with the same weights."""
+        return Segments(values, self.offsets, self.weights)
+
+    def take(self, rows: Array, offsets: Array) -> Segments:
+        """The given rows, grouped by `offsets`."""
+        values, weights, residual = (
+            None if array is None else array.take(rows)
+            for array in (self.values, self.weights, self.residual)
+        )
+        assert values is not None
+        return Segments(values, offsets, weights, residual, self.precision)
+
+    def keep(self, rows: Array) -> Segments:
+        """The rows at increasing indices, or under a mask, each still in its group."""
+        if rows.dtype == bool:
+            if rows.all():
+                return self
+            rows = np.flatnonzero(rows)
+        return self.take(rows, np.searchsorted(rows, self.offsets))
+
+    def take_groups(self, groups: Array) -> Segments:
+        """The given groups, renumbered."""
+        lengths = self.lengths[groups]
+        return self.take(ranges(self.offsets[groups], lengths), offsets_of(lengths))
+
+    def without_nan(self) -> Segments:
+        """The values that are not missing."""
+        if not len(self.values) or not np.isnan(self.values.min()):
+            return self
+        return self.keep(self.values == self.values)
+
+    def distinct(self) -> Segments:
+        """Sorted groups with each value once."""
+        keep = np.ones(len(self.values), bool)
+        keep[1:] = self.values[1:] != self.values[:-1]
+        keep[self.offsets[:-1][self.lengths > 0]] = True
+        return self.keep(keep)
+
+    def reduce(self, ufunc: np.ufunc, empty: float = 0) -> Array:
+        """One value a group; `empty` for a group with none."""
+        if self.n_groups == 1 and len(self.values):
+            return np.asarray(ufunc.reduce(self.values, keepdims=True))
+        result = np.full(self.n_groups, empty, self.values.dtype)
+        filled = self.lengths > 0
+        result[filled] = ufunc.reduceat(self.values, self.offsets[:-1][filled])
+        return result
+
+    def rows(self, block: slice) -> Rows:
+        """A block of rows, ready for a formula."""
+        first, offsets = self._span(block)
+        group = (
+            first
+            if offsets is None
+            else np.repeat(np.arange(first, first + len(offsets) - 1), np.diff(offsets))
+        )
+        residual = None if self.residual is None else self.residual[block]
+        return Rows(self.values[block], group, residual, self.precision)
+
+    def map(self, formula: Callable[[Rows], Array]) -> Segments:
+        """`formula` of every row."""
+        result = np.empty(len(self.values))
+
+        def fill(block: slice) -> None:
+            result[block] = formula(self.rows(block))
+
+        in_parallel(fill, blocks(len(result)))
+        return self.like(result)
+
+    def sums(self, terms: Callable[[Rows], Sequence[Array]]) -> Array:
+        """The weighted sum of each term in each group: a row a term, a column a group."""
+
+        def add(block: slice) -> tuple[int, Any]:
+            first, offsets = self._span(block)
+            columns = terms(self.rows(block))
+            if self.weights is not None:
+                columns = [column * self.weights[block] for column in columns]
+            if offsets is None:
+                return first, [[np.add.reduce(column)] for column in columns]
+            return first, [Segments(column, offsets).reduce(np.add) for column in columns]
+
+        parts = in_parallel(add, blocks(len(self.values)))
+        if not parts:
+            return np.zeros((len(terms(Rows(self.values, self.groups))), self.n_groups))
+        if self.n_groups == 1:
+            return np.asarray(np.add.reduce([part for _, part in parts], dtype=float))
+        totals = np.zeros((len(parts[0][1]), self.n_groups))
+        for first, part in parts:
+            totals[:, first : first + len(part[0])] += part
+        return totals
+
+    def _span(self, block: slice) -> tuple[int, Array | None]:
+        """The first group in a block, and offsets within the block if it holds several."""
+        if self.n_groups == 1:
+            return 0, None
+        first, last = self.offsets.searchsorted((block.start, block.stop - 1), "right") - 1
+        if first == last:
+            return int(first), None
+        offsets = self.offsets[first : last + 2] - block.start
+        offsets[0], offsets[-1] = 0, block.stop - block.start
+        return int(first), offsets
+
+    def similar_groups(self) -> list[Array]:
+        """The groups that hold values, in sets of similar length and about a block in all."""
+        size_class = np.ceil(2 * np.log2(self.lengths + 0.5))
+        sets = []
+        for size in np.unique(size_class[self.lengths > 0]):
+            groups = np.flatnonzero(size_class == size)
+            per_set = max(1, BLOCK // int(self.lengths[groups].max()))
+            sets += [groups[block] for block in blocks(len(groups), per_set)]
+        return sets
+
+    def matrix(self, groups: Array, padding: float) -> tuple[Array, Array, Array]:
+        """Some groups as the rows of a matrix, the cells that hold values, and their sources."""
+        lengths = self.lengths[groups]
+        filled = np.arange(lengths.max()) < lengths[:, None]
+        sources = ranges(self.offsets[groups], lengths)
+        matrix = np.full(filled.shape, padding)
+        matrix[filled] = self.values[sources]
+        return matrix, filled, sources
+
+    @cached_property
+    def sorted(self) -> Segments:
+        """Each group in increasing order, NaN last. Weights follow their values."""
+        values = np.empty_like(self.values)
+        weights = None if self.weights is None else np.empty_like(self.weights)
+
+        def sort(groups: Array) -> None:
+            if weights is None and len(groups) == 1:
+                run = slice(*self.offsets[groups[0] : groups[0] + 2])
+                values[run] = self.values[run]
+                values[run].sort()
+                return
+            matrix, filled, sources = self.matrix(groups, np.nan)
+            if weights is None or self.weights is None:
+                matrix.sort()
+                values[sources] = matrix[filled]
+            else:
+                order = (matrix.argsort() + self.offsets[groups, None])[filled]
+                values[sources], weights[sources] = self.values[order], self.weights[order]
+
+        in_parallel(sort, [np.zeros(1, int)] if self.n_groups == 1 else self.similar_groups())
+        return Segments(values, self.offsets, weights)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "sorted"} | {
+            "cache": {}
+        }

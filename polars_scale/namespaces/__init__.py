@@ -1,0 +1,1 @@
+"""The methods that users call: thin, typed, and documented once."""

@@ -1,0 +1,40 @@
+"""`ps.step`: the scalers as steps of a fit."""
+
+from collections.abc import Iterable
+
+import polars as pl
+
+from polars_scale.bridge.expressions import Column
+from polars_scale.bridge.selection import listed
+from polars_scale.fitted.steps import Step
+from polars_scale.namespaces.vocabulary import ScaleMethods
+from polars_scale.scalers.base import Scaling
+from polars_scale.scalers.query import row_selection
+
+
+class StepScale(ScaleMethods[Step]):
+    """The scalers, as steps on some columns."""
+
+    def __init__(self, columns: tuple[str | pl.Expr, ...]) -> None:
+        self._columns = columns
+
+    def _apply(
+        self, scaling: Scaling, fit_on: Column | None = None, weights: Column | None = None
+    ) -> Step:
+        if isinstance(fit_on, pl.Series) or isinstance(weights, pl.Series):
+            raise TypeError("in a step, fit_on and weights are column names or expressions")
+        return Step(self._columns, scaling, row_selection(fit_on, weights))
+
+
+def step(*columns: str | pl.Expr | Iterable[str | pl.Expr]) -> StepScale:
+    """Choose columns by name or selector, then call any scaler on the result to get a step.
+
+    Examples
+    --------
+    >>> ps.step("sales", "price").robust(spread="mad")
+    step('sales', 'price').robust(spread='mad')
+    """
+    chosen = tuple(item for group in columns for item in listed(group))
+    if not chosen:
+        raise TypeError("step needs a column name or a selector, such as cs.numeric()")
+    return StepScale(chosen)

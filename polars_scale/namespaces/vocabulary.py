@@ -1,0 +1,325 @@
+"""Every scaler's method, shared by expressions, Series and steps."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from polars_scale.bridge.expressions import Column
+from polars_scale.namespaces.affine import AffineMethods, Result
+from polars_scale.scalers import bins, power
+from polars_scale.scalers.affine import UnitNorm
+from polars_scale.scalers.distribution import Quantile, Winsorize
+from polars_scale.scalers.vectors import UnitNormRows
+
+Norm = Literal["l1", "l2", "max"]
+BinOutput = Literal["index", "label", "value"]
+
+
+class ScaleMethods(AffineMethods[Result]):
+    """The scalers.
+
+    Parameters
+    ----------
+    fit_on
+        A Boolean column or expression. The scaler learns from the rows where it is true, and
+        transforms all rows.
+    strict
+        Whether a value outside the domain, or an overflow, is an error. If False, it gives null.
+    output
+        For bins: "index" (Int32), "label" (text such as `[10, 20)`) or "value" (the midpoint,
+        with open ends closed by the fitted extremes).
+    labels
+        For bins: a name for each class. The result is an Enum of them.
+    min_count
+        For bins: merge the smallest class below this count into its smaller neighbour until
+        none is left, then renumber. Ties go to the left.
+    """
+
+    def unit_norm(
+        self, norm: Norm = "l2", *, fit_on: Column | None = None, strict: bool = True
+    ) -> Result:
+        """Divide the column by its own norm: `x / norm(x)`.
+
+        Use "l1" for shares of a total, and "l2" to give the column a length of 1.
+
+        Examples
+        --------
+        >>> pl.Series([1, 3]).scale.unit_norm("l1").to_list()
+        [0.25, 0.75]
+        """
+        return self._apply(UnitNorm(norm, strict=strict), fit_on)
+
+    def unit_norm_rows(self, norm: Norm = "l2") -> Result:
+        """Divide each row's vector by its norm: `v / norm(v)`.
+
+        Use it on embeddings and counts, before cosine similarity. The column is an Array, a List
+        or a Struct. In a step, several plain columns are taken as one vector.
+
+        Examples
+        --------
+        >>> pl.Series([[3, 4], [0, 0]]).scale.unit_norm_rows().to_list()
+        [[0.6, 0.8], [0.0, 0.0]]
+        """
+        return self._apply(UnitNormRows(norm))
+
+    def log(self, base: float = math.e, *, shift: float = 0, strict: bool = True) -> Result:
+        """The logarithm: `log(x + shift)`, to the given base.
+
+        Use it on positive columns that span orders of magnitude, where ratios matter.
+
+        Examples
+        --------
+        >>> pl.Series([1, 1000, 0]).scale.log(10, strict=False).to_list()
+        [0.0, 3.0, None]
+        """
+        return self._apply(power.Log(base, shift, strict=strict))
+
+    def log1p(self, *, strict: bool = True) -> Result:
+        """The logarithm of one more: `log(1 + x)`.
+
+        Use it on heavy-tailed counts and amounts that include zeros.
+
+        Examples
+        --------
+        >>> pl.Series([0, 9, 99]).scale.log1p().round(3).to_list()
+        [0.0, 2.303, 4.605]
+        """
+        return self._apply(power.Log1p(strict=strict))
+
+    def box_cox(
+        self,
+        lmbda: float | None = None,
+        *,
+        shift: float = 0,
+        bounds: tuple[float, float] | None = None,
+        standardize: bool | None = None,
+        fit_on: Column | None = None,
+        strict: bool = True,
+    ) -> Result:
+        """The Box-Cox transform: `((x + shift)**λ - 1) / λ`, or the logarithm at λ = 0.
+
+        Use it to make a skewed, positive column as nearly normal as a power can.
+
+        Parameters
+        ----------
+        lmbda
+            λ. If None, it is fitted by maximum likelihood.
+        shift
+            Added first. The sum must be above 0.
+        bounds
+            The least and greatest λ to fit.
+        standardize
+            Whether a z-score follows. By default it does after a fitted λ, and not a given one.
+
+        Examples
+        --------
+        >>> pl.Series([1, 10, 100]).scale.box_cox().round(3).abs().to_list()
+        [1.225, 0.0, 1.225]
+        >>> pl.Series([1, 4, 9]).scale.box_cox(0.5).round(3).to_list()
+        [0.0, 2.0, 4.0]
+        """
+        return self._apply(power.BoxCox(lmbda, bounds, standardize, shift, strict=strict), fit_on)
+
+    def yeo_johnson(
+        self,
+        lmbda: float | None = None,
+        *,
+        bounds: tuple[float, float] | None = None,
+        standardize: bool | None = None,
+        fit_on: Column | None = None,
+        strict: bool = True,
+    ) -> Result:
+        """The Yeo-Johnson transform: Box-Cox of `1 + x`, mirrored with `2 - λ` below zero.
+
+        Use it on skewed columns with zeros or negative values. The options are those of `box_cox`.
+
+        Examples
+        --------
+        >>> pl.Series([-3, 0, 8]).scale.yeo_johnson(0.5).round(3).to_list()
+        [-4.667, 0.0, 4.0]
+        """
+        return self._apply(power.YeoJohnson(lmbda, bounds, standardize, strict=strict), fit_on)
+
+    def quantile(
+        self,
+        output: Literal["uniform", "normal"] = "uniform",
+        *,
+        n_quantiles: int = 1000,
+        fit_on: Column | None = None,
+    ) -> Result:
+        """The position `p`, from 0 to 1, among evenly spaced exact quantiles.
+
+        Use it to force any distribution into shape. It keeps order but not distances. Values
+        between quantiles are interpolated, those outside are clipped, and a value equal to
+        several quantiles gets their middle position.
+
+        Parameters
+        ----------
+        output
+            "uniform" gives `p`. "normal" gives `Φ⁻¹((p * (n - 1) + 0.5) / n)` for `n` values.
+        n_quantiles
+            How many quantiles to use, if there are that many values.
+
+        Examples
+        --------
+        >>> pl.Series([1, 2, 2, 50, 9000]).scale.quantile().to_list()
+        [0.0, 0.375, 0.375, 0.75, 1.0]
+        """
+        return self._apply(Quantile(output, n_quantiles), fit_on)
+
+    def winsorize(
+        self, lower: float = 0.01, upper: float = 0.99, *, fit_on: Column | None = None
+    ) -> Result:
+        """Clip to two quantiles: `clip(x, quantile(lower), quantile(upper))`.
+
+        Use it to tame outliers and keep the column's units.
+
+        Examples
+        --------
+        >>> pl.Series([1, 2, 3, 4, 100]).scale.winsorize(0, 0.75).to_list()
+        [1.0, 2.0, 3.0, 4.0, 4.0]
+        """
+        return self._apply(Winsorize(lower, upper), fit_on)
+
+    def binarize(self, threshold: float = 0) -> Result:
+        """Whether `x > threshold`.
+
+        Use it where presence matters more than amount, as in "at least one trip".
+
+        Examples
+        --------
+        >>> pl.Series([0, 1, 12, None]).scale.binarize().to_list()
+        [False, True, True, None]
+        """
+        return self._apply(bins.Binarize(threshold))
+
+    def bin_width(
+        self,
+        width: float,
+        *,
+        origin: float = 0,
+        lower: float | None = None,
+        upper: float | None = None,
+        output: BinOutput = "index",
+        labels: Sequence[str] | None = None,
+        min_count: int | None = None,
+        fit_on: Column | None = None,
+        strict: bool = True,
+    ) -> Result:
+        """Classes of a fixed width: `floor((x - origin) / width)`.
+
+        Use it for classes that people know, such as ages by decade.
+
+        Parameters
+        ----------
+        width, origin
+            The edges are `origin + k * width`.
+        lower
+            All below it is class 0, and the others count from 1.
+            Off the grid, it cuts the first of them short.
+        upper
+            All from it up is the last class.
+
+        Examples
+        --------
+        >>> ages = pl.Series([3, 19, 104])
+        >>> ages.scale.bin_width(10, lower=10, upper=80, output="label").to_list()
+        ['(-inf, 10)', '[10, 20)', '[80, inf)']
+        """
+        options = _bin_options(output, labels, min_count)
+        scaling = bins.BinWidth(width, origin, lower, upper, strict=strict, **options)
+        return self._apply(scaling, fit_on)
+
+    def bin_edges(
+        self,
+        edges: Sequence[float],
+        *,
+        output: BinOutput = "index",
+        labels: Sequence[str] | None = None,
+        min_count: int | None = None,
+        fit_on: Column | None = None,
+    ) -> Result:
+        """Classes at given inner edges: the index is the number of edges at or below `x`.
+
+        Use it when the field has its own limits, such as tax bands.
+
+        Examples
+        --------
+        >>> views = pl.Series([0, 1, 4, 20])
+        >>> views.scale.bin_edges([1, 5], labels=["none", "few", "many"]).to_list()
+        ['none', 'few', 'few', 'many']
+        """
+        return self._apply(bins.BinEdges(edges, **_bin_options(output, labels, min_count)), fit_on)
+
+    def bin_uniform(
+        self,
+        n_bins: int,
+        *,
+        output: BinOutput = "index",
+        labels: Sequence[str] | None = None,
+        min_count: int | None = None,
+        fit_on: Column | None = None,
+    ) -> Result:
+        """Classes of equal width, with edges at `min + k * (max - min) / n_bins`.
+
+        Use it on evenly spread columns, as for a histogram.
+
+        Examples
+        --------
+        >>> pl.Series([0, 4, 5, 10]).scale.bin_uniform(2, output="value").to_list()
+        [2.5, 2.5, 7.5, 7.5]
+        """
+        scaling = bins.BinUniform(n_bins, **_bin_options(output, labels, min_count))
+        return self._apply(scaling, fit_on)
+
+    def bin_quantile(
+        self,
+        n_bins: int,
+        *,
+        output: BinOutput = "index",
+        labels: Sequence[str] | None = None,
+        min_count: int | None = None,
+        fit_on: Column | None = None,
+    ) -> Result:
+        """Classes of equal count, with edges at `quantile(k / n_bins)`.
+
+        Use it on skewed columns. Equal edges collapse, and the value that filled them gets a
+        class of its own, so there may be fewer than `n_bins`.
+
+        Examples
+        --------
+        >>> pl.Series([1, 2, 30, 400, 5000, 60000]).scale.bin_quantile(3).to_list()
+        [0, 0, 1, 1, 2, 2]
+        """
+        scaling = bins.BinQuantile(n_bins, **_bin_options(output, labels, min_count))
+        return self._apply(scaling, fit_on)
+
+    def bin_kmeans(
+        self,
+        n_bins: int,
+        *,
+        output: BinOutput = "index",
+        labels: Sequence[str] | None = None,
+        min_count: int | None = None,
+        fit_on: Column | None = None,
+    ) -> Result:
+        """Classes that minimise `sum((x - class mean)**2)`: k-means, with no randomness.
+
+        Use it on columns with clumps. The start is the best possible split of a histogram of all
+        values, with up to `max(768, 48 * n_bins)` classes; a smaller group gives each value its
+        own. Lloyd's rounds follow, and stop after 10, or when no edge moves by a thousandth of
+        the gap between its two centres.
+
+        Examples
+        --------
+        >>> pl.Series([1, 2, 3, 50, 52, 900]).scale.bin_kmeans(3).to_list()
+        [0, 0, 0, 1, 1, 2]
+        """
+        scaling = bins.BinKMeans(n_bins, **_bin_options(output, labels, min_count))
+        return self._apply(scaling, fit_on)
+
+
+def _bin_options(
+    output: str, labels: Sequence[str] | None, min_count: int | None
+) -> dict[str, Any]:
+    return {"output": output, "labels": labels, "min_count": min_count}

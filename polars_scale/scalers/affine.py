@@ -1,0 +1,248 @@
+"""Scalers of the form (x - centre) / spread."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, ClassVar
+
+import numpy as np
+
+from polars_scale import arguments
+from polars_scale.kernels import normal
+from polars_scale.kernels.segments import Array, Rows
+from polars_scale.scalers.base import Learned, Scaling, Unfittable
+from polars_scale.statistics.requests import Sums
+from polars_scale.statistics.sample import BasicSample, Sample
+
+NORMS = ("l1", "l2", "max")
+
+
+class Affine(Scaling):
+    """Subclasses measure a centre and a spread. A spread of 0 divides by 1."""
+
+    optional = ("residual",)
+    centre_name: ClassVar[str | None] = None
+    """The statistic that is the centre. Its "residual" is what Float64 drops of an integer."""
+
+    @property
+    def spread_name(self) -> str:
+        """The statistic that is the spread."""
+        return self.statistics[-1]
+
+    async def measure(self, sample: Any) -> Learned:
+        """The statistics, in Float64."""
+        raise NotImplementedError
+
+    async def learn(self, sample: BasicSample) -> Learned:
+        learned = await self.measure(sample)
+        if not sample.wide or self.centre_name is None:
+            return learned
+        centre = learned[self.centre_name]
+        rounded = np.abs(centre) + learned[self.spread_name] >= 2**52
+        if not rounded.any():
+            return learned
+        exact = await self.measure(sample.minus(np.where(rounded, centre, 0)))
+        residual = np.where(rounded, exact[self.centre_name], 0)
+        return learned | {self.spread_name: exact[self.spread_name], "residual": residual}
+
+    def terms(self, learned: Learned, *, center: bool, scale: bool, unit: float = 1) -> Learned:
+        """The coefficients, with the spread measured in `unit`."""
+        spread = learned[self.spread_name]
+        terms = {"divisor": np.where((spread == 0) | (not scale), 1.0, spread / unit)}
+        if center and self.centre_name:
+            terms["centre"] = learned[self.centre_name]
+            if "residual" in learned:
+                terms["residual"] = learned["residual"]
+        return terms
+
+    def forward(self, x: Rows, c: Learned) -> Array:
+        if "centre" not in c:
+            return np.asarray(x.values / x.at(c["divisor"]))
+        z = x.minus(c["centre"])
+        if "residual" in c:
+            z -= x.at(c["residual"])
+        z /= x.at(c["divisor"])
+        return z
+
+    def inverse(self, z: Rows, c: Learned) -> Array:
+        x: Array = z.values * z.at(c["divisor"])
+        for term in ("residual", "centre"):
+            if term in c:
+                x += z.at(c[term])
+        return x
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Standard(Affine):
+    """(x - mean) / std."""
+
+    name = "standard"
+    centre_name = "mean"
+    statistics = ("mean", "std")
+
+    center: bool = True
+    scale: bool = True
+    ddof: int = 0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check("center", arguments.flag)
+        self._check("scale", arguments.flag)
+        self._check("ddof", arguments.integer, 0)
+
+    async def measure(self, sample: BasicSample) -> Learned:
+        count, weight, mean, std = await sample.moments()
+        if self.ddof and self.scale:
+            if (short := (std > 0) & (weight <= self.ddof)).any():
+                raise Unfittable(
+                    f"a count or total weight of {weight[short][0]}",
+                    f"is not above ddof={self.ddof}; lower ddof, or scale the weights up",
+                )
+            std = np.where(std == 0, 0, std * np.sqrt(weight / (weight - self.ddof)))
+        return {"count": count, "mean": mean, "std": std}
+
+    def coefficients(self, learned: Learned) -> Learned:
+        return self.terms(learned, center=self.center, scale=self.scale)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MinMax(Affine):
+    """From `low` at the minimum to `high` at the maximum."""
+
+    name = "min_max"
+    centre_name = "min"
+    statistics = ("min", "max", "range")
+
+    low: float = 0.0
+    high: float = 1.0
+    clip: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check("low", arguments.number)
+        self._check("high", arguments.number)
+        self._check("clip", arguments.flag)
+        arguments.interval("low and high", (self.low, self.high))
+        arguments.number("high - low", self.high - self.low)
+
+    async def measure(self, sample: BasicSample) -> Learned:
+        count, low, high = await sample.extremes()
+        return {"count": count, "min": low, "max": high, "range": high - low}
+
+    def coefficients(self, learned: Learned) -> Learned:
+        return self.terms(learned, center=True, scale=True)
+
+    def forward(self, x: Rows, c: Learned) -> Array:
+        z = share = super().forward(x, c)
+        if (self.low, self.high) != (0, 1):
+            span = self.high - self.low
+            z = share * span + self.low
+            if span + self.low != self.high:  # rounding would miss the end point
+                z = np.where(share < 1, np.minimum(z, self.high), np.maximum(z, self.high))
+                z[share == 1] = self.high
+        return z.clip(self.low, self.high, out=z) if self.clip else z
+
+    def inverse(self, z: Rows, c: Learned) -> Array:
+        return super().inverse(z._replace(values=(z.values - self.low) / (self.high - self.low)), c)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MaxAbs(Affine):
+    """x / max|x|."""
+
+    name = "max_abs"
+    statistics = ("max_abs",)
+
+    clip: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check("clip", arguments.flag)
+
+    async def measure(self, sample: BasicSample) -> Learned:
+        count, low, high = await sample.extremes()
+        return {"count": count, "max_abs": np.maximum(np.abs(low), np.abs(high))}
+
+    def coefficients(self, learned: Learned) -> Learned:
+        return self.terms(learned, center=False, scale=True)
+
+    def forward(self, x: Rows, c: Learned) -> Array:
+        z = super().forward(x, c)
+        return z.clip(-1, 1, out=z) if self.clip else z
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Robust(Affine):
+    """(x - median) / spread."""
+
+    name = "robust"
+    centre_name = "median"
+
+    quantiles: tuple[float, float] = (0.25, 0.75)
+    spread: str = "iqr"
+    center: bool = True
+    scale: bool = True
+    unit_variance: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check("quantiles", arguments.interval, 0, 1)
+        self._check("spread", arguments.choice, ("iqr", "mad"))
+        for name in ("center", "scale", "unit_variance"):
+            self._check(name, arguments.flag)
+        if self.unit_variance and self.spread == "iqr" and {0, 1} & set(self.quantiles):
+            raise ValueError("unit_variance needs quantiles strictly between 0 and 1")
+
+    @property
+    def statistics(self) -> tuple[str, ...]:
+        return ("median", self.spread)
+
+    async def measure(self, sample: Sample) -> Learned:
+        if self.spread == "iqr":
+            low, median, high = await sample.quantiles([self.quantiles[0], 0.5, self.quantiles[1]])
+            spread = high - low
+        else:
+            (median,) = await sample.quantiles([0.5])
+            (spread,) = await sample.map(partial(_distance, median)).quantiles([0.5])
+        return {"count": await sample.count(), "median": median, self.spread: spread}
+
+    def coefficients(self, learned: Learned) -> Learned:
+        unit = 1.0
+        if self.unit_variance:
+            low, high = self.quantiles if self.spread == "iqr" else (0.5, 0.75)
+            unit = normal.quantile(high) - normal.quantile(low)
+        return self.terms(learned, center=self.center, scale=self.scale, unit=unit)
+
+
+def _distance(centre: Array, x: Rows) -> Array:
+    distance: Array = np.abs(x.values - x.at(centre))
+    return distance
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class UnitNorm(Affine):
+    """The column over its own norm."""
+
+    name = "unit_norm"
+    statistics = ("norm",)
+
+    norm: str = "l2"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check("norm", arguments.choice, NORMS)
+
+    async def measure(self, sample: Sample) -> Learned:
+        if self.norm == "l2":
+            count, _, mean, std = await sample.moments()
+            return {"count": count, "norm": np.hypot(mean, std) * np.sqrt(count)}
+        count, norm = (await MaxAbs().measure(sample)).values()
+        if self.norm == "l1":
+            (norm,) = await sample.ask(Sums(_sizes))
+        return {"count": count, "norm": norm}
+
+    def coefficients(self, learned: Learned) -> Learned:
+        return self.terms(learned, center=False, scale=True)
+
+
+def _sizes(x: Rows) -> list[Array]:
+    return [np.abs(x.values)]

@@ -1,0 +1,115 @@
+"""What a scaler is: statistics to learn, a forward formula and an inverse."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+import numpy as np
+import polars as pl
+
+from polars_scale import arguments
+from polars_scale.bridge.columns import DataType, float_type, require_numbers
+from polars_scale.kernels.segments import Array, Group, Rows
+from polars_scale.statistics.sample import Sample
+
+Learned = dict[str, Any]
+"""Statistics by name: an array with a value a group, or Segments with a list a group."""
+
+INFINITE = "would make a fitted statistic infinite; replace it with null, or clip it"
+
+
+class Unfittable(Exception):  # noqa: N818
+    """Raised while learning, with a value and its problem. The caller adds the column."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Scaling:
+    """One scaler with its arguments, which are its fields.
+
+    A formula gives NaN or an infinity where a finite value has no result, and the caller turns
+    that into an error or a null. Formulas never see nulls, only NaN.
+    """
+
+    name: ClassVar[str]
+    lists: ClassVar[tuple[str, ...]] = ()
+    """The statistics that are lists."""
+    optional: ClassVar[tuple[str, ...]] = ()
+    """The statistics that are absent where they would be all zero."""
+    invertible: ClassVar[bool] = True
+
+    strict: bool = field(default=True, kw_only=True)
+
+    def __post_init__(self) -> None:
+        self._check("strict", arguments.flag)
+
+    def _check(self, name: str, check: Callable[..., Any], *limits: Any) -> None:
+        """Replace an argument with its checked, plain form."""
+        object.__setattr__(self, name, check(name, getattr(self, name), *limits))
+
+    @property
+    def statistics(self) -> tuple[str, ...]:
+        """The names of what `learn` returns, besides "count". Empty if it learns nothing."""
+        return ()
+
+    @property
+    def learns(self) -> bool:
+        """Whether the forward formula needs statistics."""
+        return bool(self.statistics)
+
+    async def learn(self, sample: Sample) -> Learned:
+        """The statistics of each group."""
+        return {}
+
+    def coefficients(self, learned: Learned) -> Learned:
+        """What the formulas use, derived once from the statistics."""
+        return learned
+
+    def forward(self, x: Rows, c: Learned) -> Array:
+        """The scaled values."""
+        raise NotImplementedError
+
+    def inverse(self, z: Rows, c: Learned) -> Array:
+        """The values before scaling."""
+        raise NotImplementedError
+
+    def problem(self, value: float) -> str:
+        """Why `value` has no forward result, and a remedy besides `strict=False`."""
+        return "overflows when scaled; clip it first"
+
+    def output_type(self, column: str, dtype: DataType) -> pl.DataType:
+        """The type of the result. Raises if the column cannot be scaled."""
+        require_numbers(self.name, column, dtype)
+        return float_type(dtype)
+
+    def inverse_type(self, column: str, dtype: DataType) -> pl.DataType:
+        """The type of the inverse. Raises if the column cannot hold scaled values."""
+        require_numbers(self.name, column, dtype)
+        return float_type(dtype)
+
+    @property
+    def code_type(self) -> type[np.generic] | None:
+        """The NumPy type of the forward formula's results, if they are not floats."""
+        return None
+
+    @property
+    def gives_text(self) -> bool:
+        """Whether the output is a label."""
+        return False
+
+    def encode(self, codes: pl.Series, group: Group, c: Learned) -> pl.Series:
+        """The output column for the forward formula's results."""
+        return codes
+
+    def decode(self, output: pl.Series, group: Group, c: Learned) -> pl.Series:
+        """The inverse of `encode`. Null where the output is not one of ours."""
+        return output
+
+    def __repr__(self) -> str:
+        """The call that makes it, with the arguments that are not the defaults."""
+        fields = sorted(self.__dataclass_fields__.values(), key=lambda f: f.name == "strict")
+        changed = [
+            f.name for f in fields if f.name in vars(self) and vars(self)[f.name] != f.default
+        ]
+        return f"{self.name}({', '.join(f'{name}={vars(self)[name]!r}' for name in changed)})"

@@ -1,0 +1,134 @@
+"""Scalers that follow the quantiles of a column."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from polars_scale import arguments
+from polars_scale.kernels import normal
+from polars_scale.kernels.search import search
+from polars_scale.kernels.segments import Array, Rows, Segments, offsets_of
+from polars_scale.scalers.base import Learned, Scaling
+from polars_scale.statistics.sample import Sample, between
+
+MAX_QUANTILES = 10_000_000
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Quantile(Scaling):
+    """A value's position among evenly spaced quantiles, the knots."""
+
+    name = "quantile"
+    statistics = lists = ("knots",)
+
+    output: str = "uniform"
+    n_quantiles: int = 1000
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check("output", arguments.choice, ("uniform", "normal"))
+        self._check("n_quantiles", arguments.integer, 2, MAX_QUANTILES)
+
+    async def learn(self, sample: Sample) -> Learned:
+        count = await sample.count()
+        places = Segments(np.empty(0), offsets_of(np.minimum(count, self.n_quantiles)))
+        last_rank, last_knot = (np.repeat(n - 1, places.lengths) for n in (count, places.lengths))
+        places = places.like(places.positions * last_rank / np.maximum(last_knot, 1))
+        return {"count": count, "knots": places.like(await sample.interpolate(places))}
+
+    def coefficients(self, learned: Learned) -> Learned:
+        knots: Segments = learned["knots"]
+        values, position = np.append(knots.values, np.nan), knots.positions
+        index = np.arange(len(position))
+        first_equal = np.maximum.accumulate(
+            index * ((values[:-1] != values[index - 1]) | (position == 0))
+        )
+        gaps = np.diff(values)
+        gaps[knots.offsets[1:][knots.lengths > 0] - 1] = 1
+        return {
+            "knots": knots,
+            "values": values,
+            "gaps": np.append(gaps, np.nan),
+            "to_middle": np.append((first_equal - index) / 2, 0)
+            if (first_equal < index).any()
+            else None,
+            "min": values[knots.offsets[:-1]],
+            "max": values[knots.offsets[1:] - 1],
+            "last": (knots.lengths - 1).astype(float),
+            "count": learned["count"].astype(float),
+        }
+
+    def forward(self, x: Rows, c: Learned) -> Array:
+        inside = x.values.clip(x.at(c["min"]), x.at(c["max"]))
+        step = search(c["knots"], inside, x.group).astype(np.intp, copy=False) - 1
+        knot = step + x.at(c["knots"].offsets[:-1])
+        share = inside - c["values"].take(knot)
+        tie = None if c["to_middle"] is None else c["to_middle"].take(knot) * (share == 0)
+        share /= c["gaps"].take(knot)
+        if tie is not None:
+            share += tie
+        last = x.at(c["last"])
+        lower = _position(step + share, last, x.values, inside)
+        if self.output == "uniform":
+            return lower
+        # Each tail is measured from its own end, where it has all its digits.
+        upper = _position((last - step) - share, last, inside, x.values)
+        count = x.at(c["count"])
+        z = normal.tail_quantile((np.minimum(lower, upper) * (count - 1) + 0.5) / count)
+        np.copysign(z, lower - upper, out=z)
+        return z
+
+    def inverse(self, z: Rows, c: Learned) -> Array:
+        position, last = z.values, z.at(c["last"])
+        if self.output == "normal":
+            count = z.at(c["count"])
+            tail = (normal.tail_area(np.abs(position)) * count - 0.5) / np.maximum(count - 1, 1)
+            position = np.where(position < 0, tail, 1 - tail)
+        place = position.clip(0, 1) * last
+        # A position that stands for a knot must give that knot, however far off the next one is.
+        nearest = np.rint(place)
+        place = np.where(
+            np.abs(place - nearest) < 8 * np.finfo(z.precision).eps * last, nearest, place
+        )
+        step = np.floor(place)
+        knot = step.astype(np.intp) + z.at(c["knots"].offsets[:-1])
+        low, high = (c["values"].take(knot + ahead, mode="clip") for ahead in (0, place > step))
+        return between(low, high, place - step)
+
+
+def _position(steps: Array, last: Array, value: Array, limit: Array) -> Array:
+    """Steps as a share of all steps: 0 where `value` is below `limit`, and 1 above."""
+    position: Array = steps / last
+    if not np.all(last):
+        np.copyto(position, 0.5, where=(last == 0) & (value == limit))
+    if (value != limit).any():
+        position[value < limit] = 0
+        position[value > limit] = 1
+    return position
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Winsorize(Scaling):
+    """x clipped to two quantiles."""
+
+    name = "winsorize"
+    statistics = ("lower", "upper")
+
+    lower: float = 0.01
+    upper: float = 0.99
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check("lower", arguments.number, 0, 1)
+        self._check("upper", arguments.number, 0, 1)
+        arguments.interval("lower and upper", (self.lower, self.upper))
+
+    async def learn(self, sample: Sample) -> Learned:
+        lower, upper = await sample.quantiles([self.lower, self.upper])
+        return {"count": await sample.count(), "lower": lower, "upper": upper}
+
+    def forward(self, x: Rows, c: Learned) -> Array:
+        return np.asarray(x.values.clip(x.at(c["lower"]), x.at(c["upper"])))
+
+    def inverse(self, z: Rows, c: Learned) -> Array:
+        return z.values

@@ -1,0 +1,146 @@
+"""A scaler with what it learned, applied to columns. The rules that all scalers share live here."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from polars_scale.bridge import columns
+from polars_scale.errors import DataError, bad_value
+from polars_scale.kernels.segments import Array, Group, Rows, Segments
+from polars_scale.kernels.threads import blocks, in_parallel
+from polars_scale.scalers.base import INFINITE, Learned, Scaling, Unfittable
+from polars_scale.scalers.vectors import UnitNormRows
+from polars_scale.statistics.sample import BasicSample
+
+_NO_INVERSE = "is outside the range of the transform and has no inverse; clip it first"
+
+
+class Model:
+    """One scaler and its statistics. A group with a count of 0 gives null."""
+
+    def __init__(self, scaling: Scaling, learned: Learned) -> None:
+        self.scaling, self.learned = scaling, learned
+        with np.errstate(all="ignore"):
+            self.coefficients = scaling.coefficients(learned)
+        self.unfitted = learned["count"] == 0 if learned and not learned["count"].all() else None
+
+    @classmethod
+    async def learn(cls, scaling: Scaling, sample: Any, column: str) -> Model:
+        """Fit on a sample. A statistic that is not finite is an error."""
+        try:
+            learned = await scaling.learn(sample)
+            if not all_finite(learned):
+                raise await _blame(sample)
+        except Unfittable as error:
+            raise bad_value(scaling.name, column, *error.args) from None
+        return cls(scaling, learned)
+
+    def nothing_learned(self) -> Learned:
+        """The statistics of one group with no values."""
+        return {
+            name: Segments(np.empty(0)) if name in self.scaling.lists else np.array([np.nan])
+            for name in self.scaling.statistics
+        } | {"count": np.zeros(1, np.int64)}
+
+    def apply(
+        self, series: pl.Series, group: Group | Segments = 0, *, inverse: bool = False
+    ) -> pl.Series:
+        """The scaled column, or its inverse.
+
+        `group` is each row's group, or the column itself in consecutive groups.
+        """
+        scaling = self.scaling
+        if isinstance(scaling, UnitNormRows):
+            return scaling.on_nested(series)
+        if isinstance(group, Segments):
+            data, group = group, 0 if group.n_groups == 1 else slice(None)
+        else:
+            group = group if self.learned else 0
+            series = self._decoded(series, group) if inverse else series
+            data = columns.to_segments(series)
+
+        codes = None if inverse else scaling.code_type
+        dtype = codes or (np.float32 if data.precision is np.float32 else np.float64)
+        result = np.empty(len(series), dtype)
+
+        def fill(block: slice) -> Array | None:
+            rows = data.rows(block)
+            if isinstance(group, np.ndarray):
+                rows = rows._replace(group=group[block])
+            elif isinstance(group, int):
+                rows = rows._replace(group=group)
+            return self.evaluate(rows, result[block], series.name, inverse=inverse)
+
+        pieces = blocks(len(result))
+        nulls: Any = None
+        for block, lost in zip(pieces, in_parallel(fill, pieces), strict=True):
+            if lost is not None:
+                nulls = np.zeros(len(result), bool) if nulls is None else nulls
+                nulls[block] = lost
+        if not codes and series.has_nulls():
+            nulls = series.is_null() if nulls is None else series.is_null() | pl.Series(nulls)
+        output = columns.to_series(series.name, result, nulls)
+        if not codes:
+            return output
+        return scaling.encode(
+            output, data.groups if isinstance(group, slice) else group, self.coefficients
+        )
+
+    def evaluate(self, x: Rows, out: Array, column: str, *, inverse: bool = False) -> Array | None:
+        """Write one block's results to `out`. Returns a mask of the rows that must be null."""
+        scaling = self.scaling
+        values = (scaling.inverse if inverse else scaling.forward)(x, self.coefficients)
+        out[:] = values
+        is_float = out.dtype.kind == "f"
+        nulls = None if is_float or not np.isnan(x.values.min()) else np.isnan(x.values)
+        unfitted: Any = False
+        if self.unfitted is not None and (unfitted := x.at(self.unfitted)).any():
+            nulls = np.broadcast_to(unfitted, out.shape) | (False if nulls is None else nulls)
+
+        checked = out if is_float else values
+        if checked.dtype.kind != "f" or np.isfinite(checked).all():
+            return nulls
+        failed = np.isnan(checked) & (x.values == x.values)
+        failed |= np.isinf(checked) & np.isfinite(x.values)
+        failed &= np.logical_not(unfitted)
+        if not failed.any():
+            return nulls
+        if scaling.strict:
+            value = float(str(x.precision(x.values[failed][0])))  # 0.1 in Float32 shows as 0.1
+            raise self._refusal(column, value, _NO_INVERSE if inverse else scaling.problem(value))
+        return np.asarray(failed if nulls is None else failed | nulls)
+
+    def _decoded(self, series: pl.Series, group: Group) -> pl.Series:
+        with np.errstate(all="ignore"):
+            codes = self.scaling.decode(series, group, self.coefficients)
+        if self.scaling.strict and codes.null_count() > series.null_count():
+            foreign = series.filter(codes.is_null() & series.is_not_null())[0]
+            raise self._refusal(series.name, repr(foreign), "is not one of its labels; correct it")
+        return codes
+
+    def _refusal(self, column: str, value: object, problem: str) -> DataError:
+        return bad_value(
+            self.scaling.name, column, value, f"{problem}, or pass strict=False for null"
+        )
+
+
+def all_finite(learned: Learned) -> bool:
+    """Whether every statistic is finite, in the groups that have values."""
+    for statistic in learned.values():
+        finite = np.isfinite(statistic.values if isinstance(statistic, Segments) else statistic)
+        if not finite.all() and (
+            isinstance(statistic, Segments) or learned["count"][~finite].any()
+        ):
+            return False
+    return True
+
+
+async def _blame(sample: BasicSample) -> Unfittable:
+    _, low, high = await sample.extremes()
+    ends = np.append(low, high)
+    value = ends[np.nanargmax(np.abs(ends))]
+    overflow = "makes a fitted statistic overflow; divide the column by a constant first"
+    return Unfittable(value, INFINITE if np.isinf(value) else overflow)

@@ -1,0 +1,116 @@
+"""Rows taken as vectors."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from polars_scale import arguments
+from polars_scale.bridge import columns
+from polars_scale.bridge.columns import DataType
+from polars_scale.bridge.expressions import flatten, regroup
+from polars_scale.errors import DataError, bad_value
+from polars_scale.kernels.segments import Array, Segments
+from polars_scale.kernels.threads import BLOCK, blocks, in_parallel
+from polars_scale.scalers.affine import NORMS
+from polars_scale.scalers.base import Scaling
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class UnitNormRows(Scaling):
+    """Each row over its norm. Missing elements are left out of the norm and pass through."""
+
+    name = "unit_norm_rows"
+    invertible = False
+
+    norm: str = "l2"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check("norm", arguments.choice, NORMS)
+
+    def output_type(self, column: str, dtype: DataType) -> pl.DataType:
+        match dtype:
+            case pl.Array() if len(dtype.shape) == 1:
+                return pl.Array(super().output_type(column, dtype.inner), dtype.size)
+            case pl.List():
+                return pl.List(super().output_type(column, dtype.inner))
+            case pl.Struct() if dtype.fields:
+                element_type = super().output_type
+                return pl.Struct({f.name: element_type(f.name, f.dtype) for f in dtype.fields})
+        raise DataError(
+            f"{self.name}: column {column!r} has type {dtype}, not a vector; use a flat Array, "
+            "a List or a Struct, such as pl.struct('a', 'b')"
+        )
+
+    def on_nested(self, vectors: pl.Series) -> pl.Series:
+        """An Array, List or Struct column, normalized."""
+        name, dtype = vectors.name, vectors.dtype
+        if isinstance(dtype, pl.Struct):
+            result = pl.DataFrame(self.on_columns(vectors.struct.unnest().get_columns())).to_struct(
+                name
+            )
+        elif (
+            isinstance(dtype, pl.Array) and dtype.size and len(vectors) and not vectors.has_nulls()
+        ):
+            flat = vectors.explode()
+            matrix = _floats(flat).reshape(-1, dtype.size)
+            scaled = self._normalize(matrix, [name] * dtype.size).ravel()
+            return _like(flat, scaled).reshape((-1, dtype.size))
+        else:
+            is_array = isinstance(dtype, pl.Array)
+            lists, flat, offsets = flatten(vectors.arr.to_list() if is_array else vectors)
+            scaled = self._normalize_ragged(Segments(columns.to_floats(flat), offsets), name)
+            return regroup(lists, _like(flat, scaled)).cast(self.output_type(name, dtype))
+        return result.set(vectors.is_null(), None) if vectors.has_nulls() else result
+
+    def on_columns(self, parts: list[pl.Series]) -> list[pl.Series]:
+        """Plain columns, normalized as one vector a row."""
+        matrix = np.array([_floats(part) for part in parts]).T
+        scaled = self._normalize(matrix, [part.name for part in parts])
+        return [_like(part, values) for part, values in zip(parts, scaled.T, strict=True)]
+
+    def _normalize_ragged(self, data: Segments, name: str) -> Array:
+        result = np.empty_like(data.values)
+        for groups in data.similar_groups():
+            matrix, filled, sources = data.matrix(groups, 0)
+            result[sources] = self._normalize(matrix, [name] * matrix.shape[1])[filled]
+        return result
+
+    def _normalize(self, matrix: Array, names: list[str]) -> Array:
+        result = np.empty_like(matrix)
+
+        def fill(block: slice) -> None:
+            rows = matrix[block].astype(np.float64)
+            norms = self._norms(rows)
+            unsure = np.flatnonzero(~((norms > 1e-140) & (norms < 1e140)))
+            if len(unsure):  # missing values, zeros, or squares that overflow or underflow
+                hard = rows[unsure]
+                if np.isinf(hard).any():
+                    row, element = np.argwhere(np.isinf(hard))[0]
+                    problem = "leaves its row without a norm; replace it with null"
+                    raise bad_value(self.name, names[element], hard[row, element], problem)
+                largest = np.fmax.reduce(np.abs(hard), axis=1, initial=0, keepdims=True)
+                rows[unsure] = hard = hard / np.where(largest > 0, largest, 1)
+                norms[unsure] = np.maximum(self._norms(np.nan_to_num(hard)), 1)
+            rows /= norms[:, None]
+            result[block] = rows
+
+        in_parallel(fill, blocks(len(matrix), max(1, BLOCK // matrix.shape[1])))
+        return result
+
+    def _norms(self, rows: Array) -> Array:
+        if self.norm == "l2":
+            return np.asarray(np.sqrt(np.einsum("ij,ij->i", rows, rows)))
+        return np.asarray(
+            (np.add if self.norm == "l1" else np.maximum).reduce(np.abs(rows), axis=1)
+        )
+
+
+def _floats(series: pl.Series) -> Array:
+    return series.cast(columns.float_type(series.dtype)).to_numpy()
+
+
+def _like(series: pl.Series, values: Array) -> pl.Series:
+    nulls = series.is_null() if series.has_nulls() else None
+    return columns.to_series(series.name, values, nulls).cast(columns.float_type(series.dtype))

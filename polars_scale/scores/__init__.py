@@ -1,0 +1,1 @@
+"""Regression metrics: their formulas, the rows that count, and the report."""

@@ -1,0 +1,118 @@
+"""Many metrics for many predictions, as one long table."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import polars as pl
+
+from polars_scale import arguments
+from polars_scale.bridge.expressions import column, to_expr
+from polars_scale.bridge.selection import Columns, key_names, resolve
+from polars_scale.bridge.unstable import Typed
+from polars_scale.scores.aggregates import Aggregates, QueryAggregates
+from polars_scale.scores.metric import Metric
+from polars_scale.scores.pairs import MISSING, NAN, Inputs, Pairs
+
+DEFAULT_METRICS = ("rmse", "mae", "rmsle", "r2", "wape", "bias")
+Metrics = str | Sequence[str] | Mapping[str, str]
+
+
+class Report(NamedTuple):
+    """A report whose columns are resolved."""
+
+    by: list[str]
+    models: dict[str, Inputs]
+    metrics: dict[str, Metric]
+    missing: str
+
+    @classmethod
+    def of(
+        cls,
+        schema: pl.Schema,
+        truth: str | pl.Expr,
+        predictions: Columns,
+        by: str | Sequence[str] | None,
+        metrics: Metrics | None,
+        weights: str | pl.Expr | None,
+        missing: str,
+    ) -> Report:
+        """Check the arguments against a schema."""
+        arguments.choice("missing", missing, MISSING)
+        keys, parsed = key_names("report", schema, by), _parsed(metrics)
+        names = [*keys, "prediction", "n", "n_missing", *parsed]
+        if repeated := sorted({name for name in names if names.count(name) > 1}):
+            raise ValueError(f"the report would have two columns named {repeated[0]!r}; rename one")
+        actual = _typed(schema, to_expr("truth", truth))
+        weight = None if weights is None else _typed(schema, to_expr("weights", weights))
+        taken = [*keys, actual.name, *([weight.name] if weight else [])]
+        models = {
+            name: Inputs(actual, Typed(column(name), schema[name], name), weight)
+            for name in sorted(resolve("report", schema, predictions, never=taken))
+        }
+        return cls(keys, models, parsed, missing)
+
+    def cells(self, aggregates: Aggregates) -> list[list[pl.Expr]]:
+        """For each model: its counts, then its metrics."""
+        rows = []
+        for inputs in self.models.values():
+            pairs = Pairs("report", inputs, self.missing, aggregates, strict=False)
+            scores = [
+                m.score(inputs, self.missing, aggregates, strict=False)
+                for m in self.metrics.values()
+            ]
+            rows.append([pairs.n, pairs.n_missing, *scores])
+        return rows
+
+    def in_query(self, frame: pl.LazyFrame) -> pl.LazyFrame:
+        """The report, from one scan."""
+        cells = self.named(self.cells(QueryAggregates()))
+        keys = [column(name).alias(f"key {i}") for i, name in enumerate(self.by)]
+        return self.arranged(frame.group_by(keys).agg(cells) if keys else frame.select(cells))
+
+    @staticmethod
+    def named(cells: list[list[pl.Expr]]) -> list[pl.Expr]:
+        """The cells as the columns of a wide table."""
+        return [cell.alias(f"{i} {j}") for i, row in enumerate(cells) for j, cell in enumerate(row)]
+
+    def arranged(self, wide: pl.LazyFrame) -> pl.LazyFrame:
+        """From a row a group (columns "key 0", ... and the named cells) to the long table."""
+        rows = []
+        for i, model in enumerate(self.models):
+            n, n_missing = (pl.col(f"{i} {j}").cast(pl.Int64) for j in (0, 1))
+            # Null sorts first, so a model with no prediction at all must not get it.
+            failed = (n == 0) & (n_missing > 0)
+            scores = [
+                pl.when(failed).then(NAN).otherwise(pl.col(f"{i} {j}")).alias(f"score {j}")
+                for j in range(2, 2 + len(self.metrics))
+            ]
+            rows.append(
+                pl.struct(pl.lit(model).alias("model"), n.alias("n"), n_missing.alias("m"), *scores)
+            )
+        keys = [f"key {i}" for i in range(len(self.by))]
+        long = (wide.sort(keys) if keys else wide).select(*keys, row=pl.concat_list(rows))
+        long = long.explode("row").unnest("row")
+        names = [*self.by, "prediction", "n", "n_missing", *self.metrics]
+        return long.select(pl.nth(i).alias(name) for i, name in enumerate(names))
+
+
+def _typed(schema: pl.Schema, expr: pl.Expr) -> Typed:
+    outputs = pl.LazyFrame(schema=schema).select(expr).collect_schema()
+    if len(outputs) != 1:
+        raise ValueError(f"the truth and the weights are one column each, not {outputs.names()}")
+    return Typed(expr, outputs.dtypes()[0], outputs.names()[0])
+
+
+def _parsed(metrics: Metrics | None) -> dict[str, Metric]:
+    if not isinstance(metrics, Mapping):
+        texts = [metrics] if isinstance(metrics, str) else metrics
+        texts = DEFAULT_METRICS if texts is None else arguments.sequence("metrics", texts)
+        return _non_empty([(text, Metric.parse(text)) for text in texts])
+    return _non_empty([(name, Metric.parse(text)) for name, text in metrics.items()])
+
+
+def _non_empty(metrics: list[tuple[str, Metric]]) -> dict[str, Metric]:
+    if not metrics:
+        raise ValueError("metrics must name at least one metric")
+    return dict(metrics)

@@ -1,0 +1,1 @@
+"""What scalers and metrics learn from data, and each way of supplying it."""

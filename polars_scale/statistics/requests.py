@@ -1,0 +1,160 @@
+"""Summaries of a batch of rows that merge into the summary of all batches."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from polars_scale.kernels.search import split
+from polars_scale.kernels.segments import Array, Rows, Segments
+
+Summary = TypeVar("Summary")
+
+
+class Request(ABC, Generic[Summary]):
+    """One question about every group, answered in one pass."""
+
+    skips_nan = False
+    """Whether `summarize` deals with NaN itself, which saves a read of clean data."""
+
+    @abstractmethod
+    def summarize(self, batch: Segments) -> Summary:
+        """The answer for one batch."""
+
+    @abstractmethod
+    def merge(self, a: Summary, b: Summary) -> Summary:
+        """The answer for two batches together."""
+
+    def for_one_of(self, n_partitions: int) -> Request[Summary]:
+        """The request to send to each of many partitions."""
+        return self
+
+
+class Extremes(NamedTuple):
+    """Per group. NaN for a group with no values."""
+
+    n: Array
+    min: Array
+    max: Array
+
+
+class Moments(NamedTuple):
+    """Per group, with the population standard deviation: exactly 0 for a constant."""
+
+    n: Array
+    weight: Array
+    mean: Array
+    std: Array
+
+
+class ExtremesRequest(Request[Extremes]):
+    """The count, minimum and maximum."""
+
+    skips_nan = True
+
+    def summarize(self, batch: Segments) -> Extremes:
+        low = batch.reduce(np.minimum, np.inf)
+        if np.isnan(low).any():
+            return self.summarize(batch.without_nan())
+        low[batch.lengths == 0] = np.nan
+        return Extremes(batch.lengths, low, batch.reduce(np.maximum, np.nan))
+
+    def merge(self, a: Extremes, b: Extremes) -> Extremes:
+        return Extremes(a.n + b.n, np.fmin(a.min, b.min), np.fmax(a.max, b.max))
+
+
+class MomentsRequest(Request[Moments]):
+    """The count, total weight, mean and standard deviation."""
+
+    skips_nan = True
+
+    def summarize(self, batch: Segments) -> Moments:
+        weight = total_weight(batch)
+        mean = _mean(batch, weight)
+        if np.isnan(mean[weight > 0]).any() and (present := batch.without_nan()) is not batch:
+            return self.summarize(present)
+        std = _std(batch, weight, mean)
+        # Squares overflow or underflow out there, and rounding hides a constant.
+        sure = (std > 1e-140) & (std < 1e140) & (std > 1e-6 * np.abs(mean))
+        doubtful = np.flatnonzero(~sure & (weight > 0))
+        if len(doubtful):
+            mean[doubtful], std[doubtful] = _rescaled(batch.take_groups(doubtful), weight[doubtful])
+        return Moments(batch.lengths, weight, mean, std)
+
+    def merge(self, a: Moments, b: Moments) -> Moments:
+        weight = a.weight + b.weight
+        a_share, b_share = a.weight / weight, b.weight / weight
+        gap = b.mean - a.mean
+        mean = np.where(a_share < b_share, b.mean - gap * a_share, a.mean + gap * b_share)
+        within = np.hypot(a.std * np.sqrt(a_share), b.std * np.sqrt(b_share))
+        std = np.hypot(within, gap * np.sqrt(a_share * b_share))
+        for empty, other in ((a.n == 0, b), (b.n == 0, a)):
+            mean, std = np.where(empty, other.mean, mean), np.where(empty, other.std, std)
+        return Moments(a.n + b.n, weight, mean, std)
+
+
+def total_weight(batch: Segments) -> Array:
+    """The sum of the weights in each group, or its count."""
+    if batch.weights is None:
+        return batch.lengths.astype(float)
+    return batch.like(batch.weights).reduce(np.add)
+
+
+def _mean(batch: Segments, weight: Array) -> Array:
+    total = batch.reduce(np.add) if batch.weights is None else batch.sums(lambda x: [x.values])[0]
+    mean: Array = total / weight
+    return mean
+
+
+def _std(batch: Segments, weight: Array, mean: Array) -> Array:
+    def squares(x: Rows) -> list[Array]:
+        deviation = x.values - x.at(mean)
+        return [np.square(deviation, out=deviation)]
+
+    std: Array = np.sqrt(batch.sums(squares)[0] / weight)
+    return std
+
+
+def _rescaled(batch: Segments, weight: Array) -> tuple[Array, Array]:
+    """The mean and std, from values brought exactly to about 1 and measured from one of them."""
+    _, exponent = np.frexp(batch.like(np.abs(batch.values)).reduce(np.maximum))
+    anchor = np.ldexp(batch.values[batch.offsets[:-1]], -exponent)
+    shifted = batch.map(lambda x: np.ldexp(x.values, -x.at(exponent)) - x.at(anchor))
+    mean = _mean(shifted, weight)
+    return np.ldexp(anchor + mean, exponent), np.ldexp(_std(shifted, weight, mean), exponent)
+
+
+class Additive(Request[Array]):
+    """A request whose answers add up."""
+
+    def merge(self, a: Array, b: Array) -> Array:
+        total: Array = a + b
+        return total
+
+
+class Sums(Additive):
+    """The weighted sum of each of some row terms. Groups that are not `wanted` may get 0."""
+
+    def __init__(
+        self, terms: Callable[[Rows], Sequence[Array]], wanted: Array | None = None
+    ) -> None:
+        self.terms, self.wanted = terms, wanted
+
+    def summarize(self, batch: Segments) -> Array:
+        if self.wanted is not None and batch.lengths[self.wanted].sum() < 0.7 * len(batch.values):
+            batch = batch.keep(np.repeat(self.wanted, batch.lengths))
+        return batch.sums(self.terms)
+
+
+class Tally(Additive):
+    """The count (first row) and the sum (second row) of the values in each left-closed class."""
+
+    def __init__(self, edges: Segments) -> None:
+        self.edges = edges
+
+    def summarize(self, batch: Segments) -> Array:
+        classes = split(batch, self.edges)
+        return np.array([classes.lengths, classes.reduce(np.add)])

@@ -1,0 +1,195 @@
+"""The statistics of one column, per group, wherever the column lives.
+
+A scaler learns by awaiting statistics. In memory the answer is at hand, so `finish` runs the
+coroutine straight through. On files, each `await` suspends it until the next pass, which it
+shares with every other column.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Coroutine, Sequence
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+
+from polars_scale.kernels.segments import Array, Rows, Segments
+from polars_scale.statistics import selection
+from polars_scale.statistics.requests import (
+    Extremes,
+    ExtremesRequest,
+    Moments,
+    MomentsRequest,
+    Request,
+    Summary,
+)
+from polars_scale.statistics.selection import Census, CensusRequest
+
+Result = TypeVar("Result")
+Formula = Callable[[Rows], Array]
+
+_TOTAL_MASS = 2**61
+
+
+def finish(task: Coroutine[Any, Any, Result]) -> Result:
+    """The result of a coroutine whose statistics are all in memory."""
+    with np.errstate(all="ignore"):
+        try:
+            task.send(None)
+        except StopIteration as done:
+            result: Result = done.value
+            return result
+    raise AssertionError("a statistic in memory waited for a pass")
+
+
+class BasicSample(ABC):
+    """The statistics that trailing windows can supply too. Missing values are left out."""
+
+    wide = False
+    """Whether the values may be integers beyond 2**53."""
+
+    @abstractmethod
+    async def count(self) -> Array:
+        """How many values each group has."""
+
+    @abstractmethod
+    async def extremes(self) -> Extremes:
+        """The minimum and maximum."""
+
+    @abstractmethod
+    async def moments(self) -> Moments:
+        """The weighted mean and standard deviation."""
+
+    @abstractmethod
+    async def order_statistics(self, ranks: Segments) -> Array:
+        """The value at each rank, counted from 0 in its group. NaN in an empty group."""
+
+    @abstractmethod
+    def minus(self, origin: Array) -> BasicSample:
+        """The values less a per-group origin, with nothing lost on wide integers."""
+
+    async def quantiles(self, levels: Sequence[float] | Array) -> Array:
+        """Exact, linearly interpolated quantiles: a row a level, a column a group."""
+        places = np.multiply.outer(np.maximum(await self.count() - 1, 0), levels)
+        values = await self.interpolate(Segments.from_matrix(places))
+        return values.reshape(places.shape).T
+
+    async def interpolate(self, places: Segments) -> Array:
+        """The value at each fractional rank."""
+        nearest = np.rint(places.values)
+        place = np.where(np.abs(places.values - nearest) <= 4e-16 * nearest, nearest, places.values)
+        ranks = np.stack([np.floor(place), np.ceil(place)], axis=1).astype(np.int64)
+        pairs = await self.order_statistics(Segments(ranks.ravel(), 2 * places.offsets))
+        return between(pairs[::2], pairs[1::2], place - ranks[:, 0])
+
+
+def between(low: Array, high: Array, share: Any) -> Array:
+    """The point at a share of the way from `low` to `high`, also where their gap overflows."""
+    point: Array = low + (high - low) * share
+    if not np.isfinite(point).all():
+        spread = np.where(share == 0, low, low * (1 - share) + high * share)
+        return np.where(np.isfinite(point), point, spread)
+    return point
+
+
+class Sample(BasicSample):
+    """A column that can answer any mergeable request."""
+
+    precision: type[np.floating[Any]] = np.float64
+    weighted = False
+
+    def __init__(self, n_groups: int, budget: int) -> None:
+        self.n_groups, self.budget = n_groups, budget
+        self._extremes: Extremes | None = None
+        self._census: Census | None = None
+
+    @abstractmethod
+    async def ask(self, request: Request[Summary]) -> Summary:
+        """The answer over all rows."""
+
+    @abstractmethod
+    def map(self, formula: Formula) -> Sample:
+        """The sample of a formula's results. Where it gives NaN, the row is left out."""
+
+    def minus(self, origin: Array) -> Sample:
+        return self.map(partial(Rows.minus, origin=origin))
+
+    async def count(self) -> Array:
+        return (await self._first_census()).counts
+
+    async def extremes(self) -> Extremes:
+        if self._extremes is None:
+            self._extremes = await self.ask(ExtremesRequest())
+        return self._extremes
+
+    async def moments(self) -> Moments:
+        return await self.ask(MomentsRequest())
+
+    async def order_statistics(self, ranks: Segments) -> Array:
+        return await self._select(ranks, None)
+
+    async def weighted_quantile(self, level: float) -> Array:
+        """The mean of the least and the greatest value that split the weight at `level`."""
+        unit, total = None, await self.count()
+        if self.weighted:
+            unit, total = (
+                _TOTAL_MASS / (await self.moments()).weight,
+                np.full_like(total, _TOTAL_MASS),
+            )
+        slack = np.maximum(total, 1) * 2.0**-45  # weights such as 0.1 do not add up exactly
+        masses = np.array([level * total - slack, level * total + slack]).clip(0, total - slack)
+        pairs = await self._select(Segments.from_matrix(masses.T.astype(np.int64)), unit)
+        return between(pairs[::2], pairs[1::2], 0.5)
+
+    async def _first_census(self) -> Census:
+        if self._census is None:
+            self._census = await self.ask(self._first_request(None))
+        return self._census
+
+    def _first_request(self, unit: Array | None) -> CensusRequest:
+        return CensusRequest.first(self.n_groups, self.budget // 2, unit)
+
+    async def _select(self, positions: Segments, unit: Array | None) -> Array:
+        request = self._first_request(unit)
+        census = await (self._first_census() if unit is None else self.ask(request))
+        return await selection.select(self.ask, request, census, positions, self.budget)
+
+
+class MemorySample(Sample):
+    """A column held whole."""
+
+    def __init__(self, data: Segments) -> None:
+        super().__init__(data.n_groups, budget=len(data.values))
+        self._data, self._is_clean = data, False
+        self.wide, self.precision = data.residual is not None, data.precision
+        self.weighted = data.weights is not None
+
+    @property
+    def _present(self) -> Segments:
+        if not self._is_clean:
+            self._data, self._is_clean = self._data.without_nan(), True
+        return self._data
+
+    async def ask(self, request: Request[Summary]) -> Summary:
+        return request.summarize(self._data if request.skips_nan else self._present)
+
+    def map(self, formula: Formula) -> Sample:
+        return MemorySample(self._present.map(formula))
+
+    async def count(self) -> Array:
+        return self._present.lengths
+
+    def _first_request(self, unit: Array | None) -> CensusRequest:
+        return CensusRequest.first(1, 4 * int(self.budget**0.6), unit)
+
+    async def _select(self, positions: Segments, unit: Array | None) -> Array:
+        data = self._present
+        if data.n_groups == 1 and len(data.values) > 200_000 and len(positions.values) <= 8:
+            return await super()._select(positions, unit)  # a few ranks need no full sort
+        ordered = selection.with_masses(data, unit).sorted
+        group = positions.groups
+        index = selection.index_at(ordered, positions.values, group)
+        if not len(data.values):
+            return np.full(len(index), np.nan)
+        return np.where(data.lengths[group] > 0, ordered.values.take(index, mode="clip"), np.nan)
