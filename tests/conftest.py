@@ -9,10 +9,16 @@ from operations import sample_frame
 import polars_scale  # noqa: F401
 
 settings.register_profile(
-    "seeded", derandomize=True, deadline=None, database=None, max_examples=60,
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=60,
     suppress_health_check=list(HealthCheck),
 )
-settings.register_profile("deep", settings.get_profile("seeded"), derandomize=False, max_examples=1500)
+settings.register_profile(
+    "deep", settings.get_profile("seeded"), derandomize=False, max_examples=1500
+)
 settings.load_profile("seeded")
 
 

@@ -28,7 +28,10 @@ def score(frame, op, **options):
     assert result.schema == {"y": pl.Float64}
     value = result.item()
     one_group = frame.with_columns(g=0)
-    for grouped in (both_engines(one_group, lambda f: f.group_by("g").agg(expr)), both_engines(one_group, lambda f: f.select(expr.over("g")))):
+    for grouped in (
+        both_engines(one_group, lambda f: f.group_by("g").agg(expr)),
+        both_engines(one_group, lambda f: f.select(expr.over("g"))),
+    ):
         assert all(same(other, value) for other in grouped["y"])
     report = frame.metrics.report("y", "p", metrics=op.text, **options)
     failed = report["n"][0] == 0 and report["n_missing"][0] > 0
@@ -39,7 +42,9 @@ def score(frame, op, **options):
 
 
 def test_the_suite_covers_every_public_method():
-    assert {n for n in dir(Y.metrics) if n[0] != "_"} == {op.name for op in METRICS} == set(FORMULAS)
+    assert (
+        {n for n in dir(Y.metrics) if n[0] != "_"} == {op.name for op in METRICS} == set(FORMULAS)
+    )
 
 
 @every
@@ -57,7 +62,11 @@ def test_groups_equal_each_group_alone(op, weights, frame):
     expr = op.on(Y.metrics, "p", weights=weights)
     alone = {key: part.select(expr).item() for (key,), part in frame.group_by("g")}
     in_passes = ps.score(frame.lazy(), "y", "p", by="g", metrics={"y": op.text}, weights=weights)
-    for result in (both_engines(frame, lambda f: f.group_by("g").agg(expr).sort("g")), both_engines(frame, lambda f: f.select("g", expr.over("g"))), in_passes):
+    for result in (
+        both_engines(frame, lambda f: f.group_by("g").agg(expr).sort("g")),
+        both_engines(frame, lambda f: f.select("g", expr.over("g"))),
+        in_passes,
+    ):
         assert all(same(value, alone[key]) for key, value in result.select("g", "y").rows())
 
 
@@ -66,16 +75,27 @@ def test_names(op, frame):
     frame = frame.select("y", **{"^p$": "p", "売上 {b}": pl.col("p") + 1})
     result = both_engines(frame, lambda f: f.select(op.on(Y.metrics, cs.exclude("y"))))
     assert result.columns == ["^p$", "売上 {b}"]
-    assert all(same(result[name].item(), frame.select(op.on(Y.metrics, name)).item()) for name in result.columns)
+    assert all(
+        same(result[name].item(), frame.select(op.on(Y.metrics, name)).item())
+        for name in result.columns
+    )
     assert frame.select(op.on(Y.metrics, pl.mean_horizontal(cs.exclude("y")))).columns == ["y"]
     assert frame.select(op.on(cs.exclude("y").metrics, "y")).columns == result.columns
 
 
 @every
-@pytest.mark.parametrize("dtype", [pl.UInt8, pl.Int8, pl.Int64, pl.UInt64, pl.Int128, pl.Float16, pl.Float32, pl.Decimal(6, 1)], ids=str)
+@pytest.mark.parametrize(
+    "dtype",
+    [pl.UInt8, pl.Int8, pl.Int64, pl.UInt64, pl.Int128, pl.Float16, pl.Float32, pl.Decimal(6, 1)],
+    ids=str,
+)
 def test_every_numeric_type(op, dtype):
-    frame = pl.DataFrame({"y": [10, 127, 45, 1, 90], "p": [120, 3, 45, 2, 70], "w": [100, 120, 1, 3, 127]})
-    assert same(score(frame.cast(dtype), op, weights="w"), score(frame.cast(pl.Float64), op, weights="w"))
+    frame = pl.DataFrame(
+        {"y": [10, 127, 45, 1, 90], "p": [120, 3, 45, 2, 70], "w": [100, 120, 1, 3, 127]}
+    )
+    assert same(
+        score(frame.cast(dtype), op, weights="w"), score(frame.cast(pl.Float64), op, weights="w")
+    )
 
 
 @every
@@ -90,7 +110,15 @@ def test_text_fails_when_the_plan_is_resolved(op, name, frame):
 def test_rows_without_a_truth_or_a_weight_are_left_out_of_every_check(op, frame):
     frame = frame.select("y", "p", pl.col("w").cast(pl.Float64))
     ignored = pl.DataFrame(
-        [(None, -5, -1), (math.nan, None, 1), (-7, -9, 0), (-7, None, None), (math.inf, 2, math.nan)], frame.schema, orient="row"
+        [
+            (None, -5, -1),
+            (math.nan, None, 1),
+            (-7, -9, 0),
+            (-7, None, None),
+            (math.inf, 2, math.nan),
+        ],
+        frame.schema,
+        orient="row",
     )
     assert same(score(pl.concat([ignored, frame]), op, weights="w"), score(frame, op, weights="w"))
     assert same(score(pl.concat([ignored[:2], frame]), op), score(frame, op))
@@ -105,7 +133,9 @@ def test_a_missing_prediction(op, weights, gap, frame):
     assert math.isnan(score(failing, op, weights=weights))
     assert math.isnan(score(failing[:1], op, weights=weights))
     assert math.isnan(score(failing.with_columns(y=2.0), op, weights=weights))
-    assert same(score(failing, op, weights=weights, missing="drop"), score(frame[1:], op, weights=weights))
+    assert same(
+        score(failing, op, weights=weights, missing="drop"), score(frame[1:], op, weights=weights)
+    )
 
 
 @every
@@ -122,7 +152,11 @@ def test_no_rows_give_null(op, weights, frame):
 def test_a_bad_weight_is_an_error(op, bad, frame):
     frame = frame.with_columns(frame["w"].cast(pl.Float64).scatter(4, bad))
     expr = op.on(Y.metrics, "p", weights="w")
-    for run in (lambda: frame.select(expr), frame.lazy().group_by("g").agg(expr).collect, lambda: ps.score(frame.lazy(), "y", "p", metrics=op.text, weights="w")):
+    for run in (
+        lambda: frame.select(expr),
+        frame.lazy().group_by("g").agg(expr).collect,
+        lambda: ps.score(frame.lazy(), "y", "p", metrics=op.text, weights="w"),
+    ):
         with pytest.raises(InvalidOperationError, match=f"weights of column 'y' hold {bad}"):
             run()
 
@@ -155,13 +189,27 @@ def test_sums_of_row_terms_stream(op, weights, frame):
         graph = query.show_graph(engine="streaming", plan_stage="physical", raw_output=True)
         return set(re.findall(r'label="([\w-]+)', graph))
 
-    expr, streaming = op.on(Y.metrics, "p", weights=weights), {"in-memory-source", "in-memory-sink", "select", "with-columns", "reduce", "group-by"}
+    expr, streaming = (
+        op.on(Y.metrics, "p", weights=weights),
+        {"in-memory-source", "in-memory-sink", "select", "with-columns", "reduce", "group-by"},
+    )
     assert nodes(frame.lazy().select(expr)) <= streaming
     assert nodes(frame.lazy().group_by("g").agg(expr)) <= streaming
     assert not nodes(frame.lazy().group_by("g").agg(Y.metrics.median_ae("p"))) <= streaming
 
 
-@pytest.mark.parametrize("op", [call("rmse", missing="skip"), call("pinball", alpha=1.5), call("huber", delta=0), call("tweedie_deviance", power=0.5), call("adjusted_r2", n_features=1.5), call("mae", weights=2)], ids=lambda op: op.text)
+@pytest.mark.parametrize(
+    "op",
+    [
+        call("rmse", missing="skip"),
+        call("pinball", alpha=1.5),
+        call("huber", delta=0),
+        call("tweedie_deviance", power=0.5),
+        call("adjusted_r2", n_features=1.5),
+        call("mae", weights=2),
+    ],
+    ids=lambda op: op.text,
+)
 def test_a_bad_argument_raises_at_once(op):
     with pytest.raises((ValueError, TypeError)):
         op.on(Y.metrics, "p")

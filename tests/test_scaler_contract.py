@@ -8,7 +8,19 @@ import numpy as np
 import polars as pl
 import polars.selectors as cs
 import pytest
-from operations import LEARNED, LOSSLESS, SCALERS, STATELESS, STATELESS_LOSSLESS, assert_close, both_engines, call, ids, sample_frame, scaled
+from operations import (
+    LEARNED,
+    LOSSLESS,
+    SCALERS,
+    STATELESS,
+    STATELESS_LOSSLESS,
+    assert_close,
+    both_engines,
+    call,
+    ids,
+    sample_frame,
+    scaled,
+)
 from polars.exceptions import InvalidOperationError
 from polars.testing import assert_frame_equal, assert_series_equal
 
@@ -25,7 +37,11 @@ def test_the_suite_covers_every_public_method():
     public = {name for name in dir(X.scale) if not name.startswith("_")}
     tested_apart = {"unit_norm_rows", "rolling", "expanding"}
     assert public == {op.name for op in SCALERS} | tested_apart
-    assert {n for n in dir(ps.step("x")) if n[0] != "_"} == public - {"rolling", "expanding"} == set(SCALINGS)
+    assert (
+        {n for n in dir(ps.step("x")) if n[0] != "_"}
+        == public - {"rolling", "expanding"}
+        == set(SCALINGS)
+    )
 
 
 @every
@@ -59,9 +75,17 @@ def test_groups_equal_each_group_alone(op, frame):
 
 @every
 def test_many_small_groups(op):
-    frame = sample_frame(600).with_columns(g=pl.int_range(600).sqrt().cast(pl.Int32) ** 2 // 7).reverse()
-    alone = pl.concat(p.select(op.on(X.scale)) for p in frame.partition_by("g", maintain_order=True))
-    assert_close(both_engines(frame, lambda f: f.select(op.on(X.scale).over("g")))["x"], alone["x"], 1e-6)
+    frame = (
+        sample_frame(600)
+        .with_columns(g=pl.int_range(600).sqrt().cast(pl.Int32) ** 2 // 7)
+        .reverse()
+    )
+    alone = pl.concat(
+        p.select(op.on(X.scale)) for p in frame.partition_by("g", maintain_order=True)
+    )
+    assert_close(
+        both_engines(frame, lambda f: f.select(op.on(X.scale).over("g")))["x"], alone["x"], 1e-6
+    )
 
 
 @every
@@ -83,7 +107,9 @@ def test_a_fit_equals_fit_on(op, by, frame, tmp_path):
         assert_frame_equal(copy.stats, scaler.stats, check_exact=True)
 
 
-@pytest.mark.parametrize("op", LOSSLESS + STATELESS_LOSSLESS, ids=ids(LOSSLESS + STATELESS_LOSSLESS))
+@pytest.mark.parametrize(
+    "op", LOSSLESS + STATELESS_LOSSLESS, ids=ids(LOSSLESS + STATELESS_LOSSLESS)
+)
 @pytest.mark.parametrize("by", [None, "g"])
 def test_the_inverse_returns_the_input(op, by, frame):
     scaler = ps.fit(frame, op.on(ps.step("x")), by=by)
@@ -98,7 +124,9 @@ def test_scaling_an_inverse_gives_the_scaled_value_again(op, frame):
         with pytest.raises(InvalidOperationError, match="binarize.*no inverse"):
             scaler.inverse_transform(output)
     else:
-        assert_close(scaler.transform(both_engines(output, scaler.inverse_transform))["x"], output["x"])
+        assert_close(
+            scaler.transform(both_engines(output, scaler.inverse_transform))["x"], output["x"]
+        )
 
 
 @every
@@ -115,7 +143,10 @@ def test_any_name_is_kept(op, frame):
     odd = pl.DataFrame({name: frame["x"] for name in NAMES})
     expected = op.on(frame["x"].scale)
     scaler = ps.fit(odd.lazy(), op.on(ps.step(NAMES)))
-    for result in (both_engines(odd, lambda f: f.select(op.on(pl.all().scale))), both_engines(odd, scaler.transform)):
+    for result in (
+        both_engines(odd, lambda f: f.select(op.on(pl.all().scale))),
+        both_engines(odd, scaler.transform),
+    ):
         assert result.columns == NAMES
         for series in result:
             assert_close(series, expected)
@@ -123,7 +154,25 @@ def test_any_name_is_kept(op, frame):
 
 
 @every
-@pytest.mark.parametrize("dtype", [pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.Int128, pl.UInt8, pl.UInt16, pl.UInt32, pl.UInt64, pl.UInt128, pl.Float16, pl.Float32, pl.Decimal(10, 2)], ids=str)
+@pytest.mark.parametrize(
+    "dtype",
+    [
+        pl.Int8,
+        pl.Int16,
+        pl.Int32,
+        pl.Int64,
+        pl.Int128,
+        pl.UInt8,
+        pl.UInt16,
+        pl.UInt32,
+        pl.UInt64,
+        pl.UInt128,
+        pl.Float16,
+        pl.Float32,
+        pl.Decimal(10, 2),
+    ],
+    ids=str,
+)
 def test_every_numeric_type(op, dtype):
     values = pl.Series([1, 127, 4, None, 9, 4, 100, 31, 2, 17, 60, 3])
     result, expected = op.on(values.cast(dtype).scale), op.on(values.cast(pl.Float64).scale)
@@ -139,7 +188,9 @@ def test_booleans_are_zero_and_one(op):
 
 
 @every
-@pytest.mark.parametrize("dtype", [pl.String, pl.Date, pl.Duration, pl.Categorical, pl.List(pl.Int8)], ids=str)
+@pytest.mark.parametrize(
+    "dtype", [pl.String, pl.Date, pl.Duration, pl.Categorical, pl.List(pl.Int8)], ids=str
+)
 def test_other_types_fail_when_the_plan_is_resolved(op, dtype):
     frame = pl.LazyFrame(schema={"x": dtype})
     query = frame.select(op.on(X.scale))
@@ -173,28 +224,42 @@ def test_empty_and_all_null_columns(op):
 
 @learned
 def test_nothing_to_fit(op, frame):
-    assert frame.select(op.on(pl.col("y").scale, fit_on=pl.lit(False)))["y"].null_count() == len(frame)
+    assert frame.select(op.on(pl.col("y").scale, fit_on=pl.lit(False)))["y"].null_count() == len(
+        frame
+    )
     with pytest.raises(InvalidOperationError, match=f"{op.name}: column 'x' has no values"):
         ps.fit(frame.with_columns(x=pl.lit(math.nan)), op.on(ps.step("x")))
     hollow = frame.with_columns(pl.when(pl.col("g") != "b").then("y"))
     in_query = frame.select(op.on(pl.col("y").scale, fit_on=pl.col("g") != "b").over("g"))["y"]
     assert_series_equal(in_query.is_null(), frame["g"] == "b", check_names=False)
     for source in (hollow, hollow.lazy()):
-        assert_close(ps.fit(source, op.on(ps.step("y")), by="g").transform(frame)["y"], in_query, 1e-7)
+        assert_close(
+            ps.fit(source, op.on(ps.step("y")), by="g").transform(frame)["y"], in_query, 1e-7
+        )
 
 
 @every
-@pytest.mark.parametrize("values", [[6.4], [0.1] * 49, [1e-19] * 3, [7e8] * 1000], ids=["one", "tenths", "tiny", "long"])
+@pytest.mark.parametrize(
+    "values", [[6.4], [0.1] * 49, [1e-19] * 3, [7e8] * 1000], ids=["one", "tenths", "tiny", "long"]
+)
 def test_no_spread_gives_one_finite_value(op, values):
     result = set(scaled(values, op))
     assert len(result) == 1
     (value,) = result
     assert isinstance(value, str) or math.isfinite(value)
-    is_centred = op.name in ("standard", "robust", "box_cox", "yeo_johnson") and not {"center", "bounds"} & op.options.keys()
+    is_centred = (
+        op.name in ("standard", "robust", "box_cox", "yeo_johnson")
+        and not {"center", "bounds"} & op.options.keys()
+    )
     assert value == 0 or not (is_centred and op in LEARNED)
 
 
-REACH_INFINITY = [op for op in LEARNED if op.name not in ("robust", "winsorize", "bin_edges") and op.text != "bin_quantile(4, output='label')"]
+REACH_INFINITY = [
+    op
+    for op in LEARNED
+    if op.name not in ("robust", "winsorize", "bin_edges")
+    and op.text != "bin_quantile(4, output='label')"
+]
 
 
 @learned
@@ -205,7 +270,9 @@ def test_infinity_is_an_error_only_where_it_reaches_a_statistic(op, mode, frame)
     def run():
         if mode == "query":
             return frame.select(op.on(pl.col("y").scale))
-        return ps.fit(frame if mode == "fit" else frame.lazy(), op.on(ps.step("y"))).transform(frame)
+        return ps.fit(frame if mode == "fit" else frame.lazy(), op.on(ps.step("y"))).transform(
+            frame
+        )
 
     if op in REACH_INFINITY:
         with pytest.raises(InvalidOperationError, match=f"{op.name}: column 'y' holds .*inf"):
@@ -251,7 +318,9 @@ def test_equal_inputs_give_equal_outputs(op):
     assert pl.DataFrame({"x": values, "z": result}).n_unique() == 977
 
 
-@pytest.mark.parametrize("op", [call("log"), call("log1p"), call("box_cox", 2), call("box_cox")], ids=str)
+@pytest.mark.parametrize(
+    "op", [call("log"), call("log1p"), call("box_cox", 2), call("box_cox")], ids=str
+)
 def test_rows_that_were_ruled_out_never_raise(op, tmp_path):
     frame = pl.DataFrame({"x": [-5.0, 2, 30, 900]})
     frame.write_parquet(tmp_path / "x.parquet")
@@ -261,7 +330,9 @@ def test_rows_that_were_ruled_out_never_raise(op, tmp_path):
             assert source.filter(X > 0).filter(expr > -9).collect().height == 3
         assert scaler.transform(source.filter(X > 0)).filter(X > -9).collect().height == 3
         assert source.select(pl.when(X > 0).then(scaler.expr("x"))).collect()["x"].null_count() == 1
-    with pytest.raises(InvalidOperationError, match=rf"{op.name}: column 'x' holds -5.0.*strict=False"):
+    with pytest.raises(
+        InvalidOperationError, match=rf"{op.name}: column 'x' holds -5.0.*strict=False"
+    ):
         frame.select(op.on(X.scale))
     lenient = op.on(frame["x"].scale, strict=False)
     assert lenient[0] is None
@@ -275,18 +346,58 @@ def test_a_chain_uses_its_input_once():
     frame = sample_frame()
     result = frame.select(chain)["x"]
     assert seen == [len(frame)]
-    assert_close(result, frame["x"].scale.robust().scale.yeo_johnson().scale.min_max().scale.log1p().scale.standard())
+    assert_close(
+        result,
+        frame["x"]
+        .scale.robust()
+        .scale.yeo_johnson()
+        .scale.min_max()
+        .scale.log1p()
+        .scale.standard(),
+    )
 
 
-@pytest.mark.parametrize("op", [
-    call("standard", ddof=-1), call("standard", center="no"), call("standard", weights=3), call("min_max", 1, 1), call("min_max", 0, math.inf),
-    call("robust", quantiles=(25, 75)), call("robust", quantiles=(0.8, 0.2)), call("robust", spread="std"), call("robust", quantiles=(0, 1), unit_variance=True),
-    call("unit_norm", "l3"), call("unit_norm_rows", 2), call("log", 1), call("log", -2), call("log", shift=math.nan), call("box_cox", "1"), call("box_cox", 1, bounds=(0, 2)),
-    call("yeo_johnson", bounds=(2, 1)), call("quantile", "gauss"), call("quantile", n_quantiles=1), call("winsorize", 0.9, 0.1), call("binarize", None),
-    call("bin_width", 0), call("bin_width", 1, lower=5, upper=5), call("bin_width", 1, labels=["a"]), call("bin_edges", []), call("bin_edges", [2, 1]), call("bin_edges", "12"),
-    call("bin_edges", [1], labels=["a"]), call("bin_edges", [1], labels=["a", "a"]), call("bin_uniform", 0), call("bin_uniform", 2.5), call("bin_quantile", 10**9),
-    call("bin_kmeans", 3, output="onehot"), call("bin_quantile", 3, min_count=0), call("max_abs", fit_on=True),
-], ids=lambda op: op.text)
+@pytest.mark.parametrize(
+    "op",
+    [
+        call("standard", ddof=-1),
+        call("standard", center="no"),
+        call("standard", weights=3),
+        call("min_max", 1, 1),
+        call("min_max", 0, math.inf),
+        call("robust", quantiles=(25, 75)),
+        call("robust", quantiles=(0.8, 0.2)),
+        call("robust", spread="std"),
+        call("robust", quantiles=(0, 1), unit_variance=True),
+        call("unit_norm", "l3"),
+        call("unit_norm_rows", 2),
+        call("log", 1),
+        call("log", -2),
+        call("log", shift=math.nan),
+        call("box_cox", "1"),
+        call("box_cox", 1, bounds=(0, 2)),
+        call("yeo_johnson", bounds=(2, 1)),
+        call("quantile", "gauss"),
+        call("quantile", n_quantiles=1),
+        call("winsorize", 0.9, 0.1),
+        call("binarize", None),
+        call("bin_width", 0),
+        call("bin_width", 1, lower=5, upper=5),
+        call("bin_width", 1, labels=["a"]),
+        call("bin_edges", []),
+        call("bin_edges", [2, 1]),
+        call("bin_edges", "12"),
+        call("bin_edges", [1], labels=["a"]),
+        call("bin_edges", [1], labels=["a", "a"]),
+        call("bin_uniform", 0),
+        call("bin_uniform", 2.5),
+        call("bin_quantile", 10**9),
+        call("bin_kmeans", 3, output="onehot"),
+        call("bin_quantile", 3, min_count=0),
+        call("max_abs", fit_on=True),
+    ],
+    ids=lambda op: op.text,
+)
 def test_a_bad_argument_raises_at_once(op):
     for namespace in (X.scale, ps.step("x")):
         with pytest.raises((ValueError, TypeError)):

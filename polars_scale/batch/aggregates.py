@@ -121,10 +121,9 @@ class _Reader:
         truth = next(iter(self.report.models.values())).truth.name
         streams = []
         for i, pair in enumerate(inputs):
-            term, weight = terms[f"{i} 0"].alias(truth), terms[f"{i} 1"] if pair[1:] else None
-            streams.append(
-                Stream("score", term, term.is_not_null() if term.has_nulls() else None, weight)
-            )
+            term, weight = terms[f"{i} 0"], terms[f"{i} 1"] if pair[1:] else None
+            counts = term.is_not_null() if term.has_nulls() else None
+            streams.append(Stream("score", truth, [term], counts, weight))
         return streams
 
 
@@ -155,22 +154,22 @@ async def _sum(sample: Sample) -> pl.Series:
 
 async def _mean(sample: Sample) -> pl.Series:
     count, total = await sample.ask(_Total())
-    return to_series("", total / count, count == 0)
+    return to_series(total / count, count == 0)
 
 
 async def _max(sample: Sample) -> pl.Series:
     count, largest = await sample.ask(_Largest())
-    return to_series("", largest, count == 0)
+    return to_series(largest, count == 0)
 
 
 async def _is_constant(sample: Sample) -> pl.Series:
     count, low, high = await sample.extremes()
-    return to_series("", low == high, count == 0)
+    return to_series(low == high, count == 0)
 
 
 async def _variance(sample: Sample) -> pl.Series:
     moments = await sample.moments()
-    return to_series("", moments.std**2, moments.n == 0)
+    return to_series(moments.std**2, moments.n == 0)
 
 
 async def _quantile(level: float, sample: Sample) -> pl.Series:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import gzip
 import io
+import re
 import shutil
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
@@ -26,6 +27,9 @@ _HEAD_ROWS = 1000
 # A mark before exactly three digits may separate thousands. Anywhere else it is a decimal mark.
 _MAYBE_THOUSANDS = r"^[+-]?[1-9]\d?\d?{mark}\d\d\d$"
 _WITH_MARK = r"^[+-]?\d*{mark}\d+([eE][+-]?\d+)?$"
+_LAYOUT_REMEDY = option("skip_rows", 1, "If there is a title above the header, pass") + option(
+    "separator", ";", "; if not, set the separator with"
+)
 
 
 class Dialect(NamedTuple):
@@ -108,8 +112,7 @@ class CsvFormat:
                 raise self._wrong_encoding() from None
             if "more fields" in str(error):
                 raise DataError(
-                    "a row has more cells than the header; quote text that holds the separator, "
-                    + option("separator", ";", "or set it with")
+                    f"a row has more cells than the header. {_LAYOUT_REMEDY}, or quote the text that holds it"
                 ) from None
             raise
 
@@ -161,7 +164,7 @@ class CsvFormat:
             csv.reader(lines, delimiter=separator, quotechar=quote, quoting=quoting), 30
         )
         if self.options.get("has_header", True):
-            _check_header(header, rows)
+            _check_header(header, rows, lines[1:30])
         return Dialect(separator, line_end, start.startswith("\ufeff"), header)
 
     def _missing(self, name: str) -> list[str]:
@@ -237,17 +240,15 @@ def _sniff(lines: list[str]) -> str:
         return max(_SEPARATORS, key=lines[0].count)
 
 
-def _check_header(header: list[str], rows: list[list[str]]) -> None:
+def _check_header(header: list[str], rows: list[list[str]], lines: list[str]) -> None:
     named = [name for name in header if name.strip()]
-    splits = len(header) == 1 and any(
-        mark in cell for row in rows for cell in row for mark in _SEPARATORS
-    )
+    unquoted = re.sub('"[^"]*"', "", "".join(lines))
+    splits = len(header) == 1 and any(mark in unquoted for mark in _SEPARATORS)
     usual = Counter(map(len, rows)).most_common(1)[0][0] if rows else 0
     if splits or usual > len(header) or (rows and len(header) > 2 and len(named) <= 1):
         raise DataError(
             f"the first line ({' '.join(named)[:60]!r}) has fewer names than the rows have cells. "
-            + option("skip_rows", 1, "If it is a title above the header, pass")
-            + option("separator", ";", "; if not, set the separator with")
+            + _LAYOUT_REMEDY
         )
     if repeated := [name for name, count in Counter(named).items() if count > 1]:
         raise DataError(f"the header names column {repeated[0]!r} twice; rename one")

@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from polars_scale.batch.text import parse_keys
+from polars_scale.bridge.columns import unnamed
 from polars_scale.errors import DataError
 from polars_scale.kernels.segments import Array, offsets_of
 from polars_scale.kernels.threads import blocks, in_parallel
@@ -33,7 +34,7 @@ class KeyIndex:
 
     def __init__(self, keys: pl.DataFrame) -> None:
         self.keys, self.n_groups = keys, keys.height
-        self._columns = keys.get_columns()
+        self.names, self.columns = keys.columns, [unnamed(key) for key in keys]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return KeyIndex, (self.keys,)  # hashes differ between versions of Polars
@@ -41,21 +42,21 @@ class KeyIndex:
     def find(self, columns: Sequence[pl.Series], *, from_csv: bool = False) -> Array:
         """Each row's group, or `n_groups` if its key is not there."""
         pairs = [
-            _as_key(given, known, from_csv=from_csv)
-            for given, known in zip(columns, self._columns, strict=True)
+            _as_key(name, unnamed(given), known, from_csv=from_csv)
+            for name, given, known in zip(self.names, columns, self.columns, strict=True)
         ]
         if not self.n_groups:
             return np.zeros(len(columns[0]), np.intp)
         groups = self._table.candidates([keys for keys, _ in pairs])
         found: Any = True
-        for known, (keys, intact) in zip(self._columns, pairs, strict=True):
+        for known, (keys, intact) in zip(self.columns, pairs, strict=True):
             found = found & known[groups].eq_missing(keys).to_numpy() & intact
         groups[~found] = self.n_groups
         return groups
 
     @cached_property
     def _table(self) -> _HashTable:
-        tables = (_HashTable.of(self._columns, seed) for seed in count())
+        tables = (_HashTable.of(self.columns, seed) for seed in count())
         return next(table for table in tables if (np.diff(table.hashes[:-1]) != 0).all())
 
 
@@ -105,7 +106,9 @@ def _hashed(keys: list[pl.Series], seed: int) -> Array:
     return frame.hash_rows(seed).to_numpy()
 
 
-def _as_key(given: pl.Series, known: pl.Series, *, from_csv: bool) -> tuple[pl.Series, Any]:
+def _as_key(
+    name: str, given: pl.Series, known: pl.Series, *, from_csv: bool
+) -> tuple[pl.Series, Any]:
     """`given` in the type of the known keys, and where that kept its value."""
     have, want = given.dtype, known.dtype
     if from_csv and have == pl.String:
@@ -115,7 +118,7 @@ def _as_key(given: pl.Series, known: pl.Series, *, from_csv: bool) -> tuple[pl.S
         return given, True
     if have in _TEXT and want == pl.String:
         return given.cast(want), True
-    if given.null_count() == len(given) or known.null_count() == len(known):
+    if have == pl.Null or known.null_count() == len(known):
         return known.clear(len(given)), given.is_null().to_numpy()
     days = (pl.Date, pl.Datetime)
     if not (
@@ -124,7 +127,7 @@ def _as_key(given: pl.Series, known: pl.Series, *, from_csv: bool) -> tuple[pl.S
         or have.base_type() is want.base_type() is pl.Duration
     ):
         raise DataError(
-            f"key column {known.name!r} has type {have}, but had type {want} in the fit; cast it"
+            f"key column {name!r} has type {have}, but had type {want} in the fit; cast it"
         )
     keys = given.cast(want, strict=False)
     return keys, keys.cast(have, strict=False).eq_missing(given).to_numpy()

@@ -28,10 +28,14 @@ Task = Callable[[Sample], Coroutine[Any, Any, Any]]
 
 
 class Stream(NamedTuple):
-    """A column to learn from, with the rows that count and their weights."""
+    """A column to learn from, with the rows that count and their weights.
+
+    Several columns may share a stream. Its groups are then those of each column in turn.
+    """
 
     operation: str
-    values: pl.Series
+    name: str
+    values: list[pl.Series]
     fit_on: pl.Series | None = None
     weights: pl.Series | None = None
 
@@ -51,8 +55,17 @@ class Reader(Protocol):
         """The same streams for every batch."""
 
 
-def learn(table: Table, index: KeyIndex | None, reader: Reader, tasks: Sequence[Task]) -> list[Any]:
-    """Run a task on each of the reader's streams. Rows whose key is not in `index` are skipped."""
+def learn(
+    table: Table,
+    index: KeyIndex | None,
+    reader: Reader,
+    tasks: Sequence[Task],
+    widths: Sequence[int] = (),
+) -> list[Any]:
+    """Run a task on each of the reader's streams. Rows whose key is not in `index` are skipped.
+
+    `widths` counts the columns of each stream, if any has several.
+    """
     if (frame := table.in_memory) is not None:
         require_columns(table.operation, frame.columns, reader.columns)
         batch = _Batch(frame, index, reader, from_csv=False)
@@ -60,9 +73,9 @@ def learn(table: Table, index: KeyIndex | None, reader: Reader, tasks: Sequence[
             lambda i: finish(tasks[i](MemorySample(batch.data(i)))), range(len(tasks))
         )
 
-    budget = min(max(_BUDGET // len(tasks), 1 << 12), _BUDGET_A_COLUMN)
-    n_groups = 1 if index is None else index.n_groups
-    roots = [_PassSample(n_groups, budget, i) for i in range(len(tasks))]
+    widths, n_groups = widths or [1] * len(tasks), 1 if index is None else index.n_groups
+    budget = min(max(_BUDGET // sum(widths), 1 << 12), _BUDGET_A_COLUMN)
+    roots = [_PassSample(n_groups * width, budget * width, i) for i, width in enumerate(widths)]
     running = {i: task(root) for i, (task, root) in enumerate(zip(tasks, roots, strict=True))}
     answers: dict[int, Any] = dict.fromkeys(running)
     results: dict[int, Any] = {}
@@ -147,27 +160,30 @@ class _Batch:
     def __init__(
         self, frame: pl.DataFrame, index: KeyIndex | None, reader: Reader, *, from_csv: bool
     ) -> None:
-        self._order = self._offsets = None
+        self._order = self._sizes = None
         if index is None:
             self._streams = reader.streams(frame, 0)
             return
-        group = index.find(
-            [frame.get_column(name) for name in index.keys.columns], from_csv=from_csv
-        )
+        group = index.find([frame.get_column(name) for name in index.names], from_csv=from_csv)
         if (group == index.n_groups).any():
             frame, group = frame.filter(group < index.n_groups), group[group < index.n_groups]
         self._streams = reader.streams(frame, group)
-        self._offsets = offsets_of(np.bincount(group, minlength=index.n_groups))
+        self._sizes = np.bincount(group, minlength=index.n_groups)
         self._order = _stable_order(group, index.n_groups)
 
     def data(self, stream: int) -> Segments:
         """One stream, without the rows that it does not learn from."""
-        operation, values, *selection = self._streams[stream]
-        data = columns.to_segments(values)
-        if self._order is not None and self._offsets is not None:
-            data = data.take(self._order, self._offsets)
-            selection = [None if series is None else series[self._order] for series in selection]
-        return columns.training_rows(operation, values.name, data, *selection)
+        operation, name, values, *selection = self._streams[stream]
+        order, width, height = self._order, len(values), len(values[0])
+        data = columns.to_segments(columns.end_to_end(values), np.arange(width + 1) * height)
+        if order is not None and self._sizes is not None:
+            rows = order if width == 1 else (order + data.offsets[:-1, None]).ravel()
+            data = data.take(rows, offsets_of(np.tile(self._sizes, width)))
+            selection = [None if series is None else series[order] for series in selection]
+        selection = [
+            None if series is None else columns.end_to_end([series] * width) for series in selection
+        ]
+        return columns.training_rows(operation, name, data, *selection)
 
 
 def _stable_order(group: Array, n_groups: int) -> Array:
@@ -202,7 +218,7 @@ def _summarize(
     partition: Partition,
 ) -> list[_Answer]:
     """Read one partition."""
-    names = list(dict.fromkeys([*reader.columns, *(index.keys.columns if index else [])]))
+    names = list(dict.fromkeys([*reader.columns, *(index.names if index else [])]))
     # A summary has an entry for every group, so a batch must be long enough to be worth one.
     size = max(min(_BATCH_VALUES // len(names), _BATCH_ROWS), index.n_groups if index else 1)
 

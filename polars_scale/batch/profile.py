@@ -18,14 +18,14 @@ from polars_scale.bridge.columns import require_numbers
 from polars_scale.bridge.selection import Columns, listed, resolve
 from polars_scale.kernels.segments import Array, Group, Rows, Segments
 from polars_scale.scalers.base import Scaling
-from polars_scale.scalers.model import Model
+from polars_scale.scalers.model import learn_statistics
 from polars_scale.scalers.power import BoxCox, Log1p, YeoJohnson
 from polars_scale.statistics.requests import Additive, Sums
 from polars_scale.statistics.sample import Sample
 
 
 class Facts(NamedTuple):
-    """One row of the profile. All but the count `n` and `missing_share` describe the finite values."""
+    """One row of the profile. From `min` on, it describes the finite values."""
 
     n: int
     missing_share: float | None
@@ -79,7 +79,7 @@ class _Reader(NamedTuple):
     numbers: list[str]
 
     def streams(self, batch: pl.DataFrame, group: Group) -> list[Stream]:
-        return [Stream("profile", batch.get_column(name)) for name in self.columns]
+        return [Stream("profile", name, [batch.get_column(name)]) for name in self.columns]
 
 
 class _RowCounts(Additive):
@@ -109,7 +109,7 @@ async def _describe(sample: Sample) -> Facts:
         *facts[:2], low, q25, median, q75, high, skew if low < high else None, zeros, outliers
     )
 
-    # The rules, in order. docs/scalers.md shows them as a table.
+    # The rules, in order. docs/choosing-a-scaler.md shows them as a table.
     advice: tuple[str | None, str]
     if infinite:
         advice = None, "It holds infinite values, which must be replaced before it is scaled."
@@ -164,8 +164,8 @@ async def _remedy_for(skew: float, sample: Sample, low: float) -> tuple[str, flo
     candidates: list[tuple[Scaling, float]] = [(Log1p(), 0.5)] if low >= 0 and skew > 0 else []
     candidates.append((BoxCox() if low > 0 else YeoJohnson(), abs(skew)))
     for scaling, limit in candidates:
-        model = await Model.learn(scaling, sample, "")
-        after = (await _shape(sample.map(partial(scaling.forward, c=model.coefficients))))[0]
+        coefficients = scaling.coefficients(await learn_statistics(scaling, sample, ""))
+        after = (await _shape(sample.map(partial(scaling.forward, c=coefficients))))[0]
         if abs(after) < limit:
             return scaling.name, after
     return None

@@ -48,6 +48,21 @@ def require_numbers(operation: str, column: str, dtype: DataType) -> None:
         )
 
 
+def unnamed(series: pl.Series) -> pl.Series:
+    """Series methods look a column up by its name, and so fail on a name such as `^x$`."""
+    return series.alias("") if series.name else series
+
+
+def end_to_end(parts: list[pl.Series]) -> pl.Series:
+    """Columns as one long one, in Float64 if their types differ."""
+    joined = parts[0].alias("")
+    if len(parts) > 1 and len({part.dtype for part in parts}) > 1:
+        return end_to_end([part.cast(pl.Float64) for part in parts])
+    for part in parts[1:]:
+        joined.append(part)
+    return joined
+
+
 def to_floats(series: pl.Series) -> Array:
     """Float64 values, with NaN for null. No copy where none is needed."""
     return (series if type(series.dtype) is pl.Float64 else series.cast(pl.Float64)).to_numpy()
@@ -58,16 +73,16 @@ def to_segments(series: pl.Series, offsets: Array | None = None) -> Segments:
     dtype = series.dtype
     values, residual = to_floats(series), None
     if is_wide(dtype) and np.fmax.reduce(np.abs(values), initial=0) >= 2**52:
-        unit = 2**40  # split the integer into two parts that Float64 and the type both hold
+        unit = pl.Series([2**40], dtype=dtype)  # Float64 holds each 40 bits exactly
         low, high = to_floats(series % unit), series // unit
         middle, top = to_floats(high % unit), to_floats(high // unit)
         residual = np.nan_to_num((top * 2.0**80 - values) + middle * 2.0**40 + low)
     return Segments(values, offsets, None, residual, precision_of(dtype))
 
 
-def to_series(name: str, values: Array, nulls: pl.Series | Array | None) -> pl.Series:
+def to_series(values: Array, nulls: pl.Series | Array | None) -> pl.Series:
     """An array as a column, null where `nulls` holds."""
-    series = pl.Series(name, values)
+    series = pl.Series(values)
     if nulls is None:
         return series
     return series.set(nulls if isinstance(nulls, pl.Series) else pl.Series(nulls), None)

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 import polars.selectors as cs
 
-from polars_scale.bridge.columns import DataType
+from polars_scale.bridge.columns import DataType, unnamed
 from polars_scale.kernels.segments import Array, offsets_of
 
 Column = str | pl.Expr | pl.Series
@@ -66,7 +66,7 @@ def _packed(inputs: Sequence[pl.Expr]) -> pl.Expr:
 
 
 def _unpacked(packed: pl.Series, n_inputs: int) -> list[pl.Series]:
-    return [packed] if n_inputs == 1 else packed.struct.unnest().get_columns()
+    return [unnamed(packed)] if n_inputs == 1 else packed.struct.unnest().get_columns()
 
 
 def _on_rows(kernel: RowKernel, n_inputs: int, packed: pl.Series, **_: object) -> pl.Series:
@@ -79,18 +79,23 @@ def _on_lists(
     if len(lists) == 1 and (only := lists[0]) is not None:
         return pl.Series([kernel(_unpacked(only, n_inputs), None)])
     lists, flat, offsets = flatten(lists)
-    return regroup(lists, kernel(_unpacked(flat, n_inputs), offsets).cast(dtype))
+    return regroup(
+        lists, kernel(_unpacked(flat, n_inputs), offsets) if len(flat) else pl.Series(dtype=dtype)
+    )
 
 
 def flatten(lists: pl.Series) -> tuple[pl.Series, pl.Series, Array]:
     """The lists in one chunk, their elements end to end, and where each list starts."""
-    lists = lists.rechunk()
+    lists = unnamed(lists).rechunk()
     lengths = lists.list.len().fill_null(0).to_numpy().astype(np.int64)
     return lists, lists.explode(empty_as_null=False, keep_nulls=False), offsets_of(lengths)
 
 
 def regroup(lists: pl.Series, flat: pl.Series) -> pl.Series:
     """Lists of the same lengths with new elements. `list.eval` reuses the offsets."""
+    if lists.has_nulls():  # a null list may hide elements, which `flatten` left out
+        place = (lists.is_not_null().cum_sum().cast(pl.Int64) - 1).set(lists.is_null(), None)
+        return regroup(lists.drop_nulls().rechunk(), flat).gather(place)
     if flat.is_empty():
         return lists.list.eval(pl.lit(None, flat.dtype).head(0))
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,9 +14,10 @@ from polars_scale.bridge.expressions import column, fallible, per_row
 from polars_scale.bridge.selection import require_columns
 from polars_scale.bridge.unstable import Typed, with_types
 from polars_scale.errors import DataError
-from polars_scale.fitted.steps import Chain
+from polars_scale.fitted.chain import Chain
+from polars_scale.fitted.steps import SHORT
 from polars_scale.kernels.segments import Array, Group
-from polars_scale.kernels.threads import BLOCK, in_parallel
+from polars_scale.kernels.threads import in_parallel
 
 _GROUP, _VECTOR = "polars_scale group", "polars_scale vector"
 
@@ -30,18 +31,25 @@ class Groups(NamedTuple):
     @property
     def by(self) -> list[str]:
         """The key columns."""
-        return self.known.keys.columns
+        return self.known.names
 
-    def find(self, keys: Sequence[pl.Series], *, from_csv: bool = False) -> Array:
-        """Each row's place in the statistics."""
+    def find(
+        self, keys: Sequence[pl.Series], *, from_csv: bool = False, values: pl.Series | None = None
+    ) -> Array:
+        """Each row's place in the statistics. Rows where `values` is null may be unseen."""
         group = self.known.find(keys, from_csv=from_csv)
         if self.unseen == "raise" and group.max(initial=-1) == self.known.n_groups:
-            row = int(group.argmax())
-            key = ", ".join(f"{name}={key[row]!r}" for name, key in zip(self.by, keys, strict=True))
-            raise DataError(
-                f"transform: the fit never saw the group {key}; "
-                "fit with unseen='global' or unseen='null' to allow such groups"
-            )
+            unseen = group == self.known.n_groups
+            for row in np.flatnonzero(
+                unseen if values is None else unseen & values.is_not_null().to_numpy()
+            )[:1]:
+                key = ", ".join(
+                    f"{name}={key[int(row)]!r}" for name, key in zip(self.by, keys, strict=True)
+                )
+                raise DataError(
+                    f"transform: the fit never saw the group {key}; "
+                    "fit with unseen='global' or unseen='null' to allow such groups"
+                )
         return group
 
     def check(self, types: Sequence[pl.DataType], *, from_csv: bool = False) -> None:
@@ -53,10 +61,15 @@ class Transform:
     """A chain, ready for any frame."""
 
     def __init__(self, chain: Chain, groups: Groups | None, suffix: str = "") -> None:
-        self.chain, self.suffix, self.parts = chain, suffix, chain.split()
+        self.chain, self.suffix = chain, suffix
         self.groups = groups if chain.learned else None
         self.by = self.groups.by if self.groups else []
         self._operation = "inverse_transform" if chain.inverse else "transform"
+
+    @cached_property
+    def parts(self) -> list[Chain]:
+        """The chains that can run side by side."""
+        return self.chain.split()
 
     def _require(self, names: Sequence[str]) -> None:
         present = dict.fromkeys(names)
@@ -75,15 +88,15 @@ class Transform:
         def run(part: Chain) -> list[pl.Series]:
             return part.apply([data[name] for name in part.inputs], group)
 
-        results = (
-            in_parallel(run, self.parts) if frame.height > BLOCK // 4 else map(run, self.parts)
+        parts = [self.chain] if frame.height <= SHORT else self.parts
+        scaled = {
+            name: series
+            for part, outputs in zip(parts, in_parallel(run, parts), strict=True)
+            for name, series in zip(part.outputs, outputs, strict=True)
+        }
+        return pl.DataFrame(
+            data | {name + self.suffix: scaled[name] for name in self.chain.outputs}
         )
-        scaled = {series.name: series for result in results for series in result}
-        for name in self.chain.outputs:
-            data[name + self.suffix] = (
-                scaled[name].alias(name + self.suffix) if self.suffix else scaled[name]
-            )
-        return pl.DataFrame(list(data.values()))
 
     def __call__(self, frame: pl.LazyFrame, *, from_csv: bool = False) -> pl.LazyFrame:
         """An expression a column, so that a projection prunes the others."""
@@ -104,7 +117,10 @@ class Transform:
         for part in self.parts:
             inputs = [*map(column, part.inputs), *group * part.learned]
             if len(part.outputs) == 1:
-                exprs[part.outputs[0]] = _one_column(part, inputs, types[part.outputs[0]], None)
+                dtype = types[part.outputs[0]]
+                exprs[part.outputs[0]] = fallible(
+                    per_row(inputs, partial(_first_output, part), dtype), dtype
+                )
                 continue
             dtype = pl.Struct({str(i): types[name] for i, name in enumerate(part.outputs)})
             vector = per_row(inputs, partial(_as_struct, part), dtype)
@@ -127,44 +143,35 @@ class Transform:
             types = self.chain.types(
                 dict(zip(self.chain.inputs, (t.dtype for t in inputs), strict=True))
             )
-            exprs = [t.expr for t in inputs]
             if self.groups:
                 self.groups.check([key.dtype for key in keys])
-                exprs.append(
-                    per_row(
-                        [key.expr for key in keys], partial(_find, self.groups, False), pl.Int64
-                    )
-                )
-            return _one_column(self.chain, exprs, types[output], typed[0].name).alias(typed[0].name)
+            kernel = partial(_with_keys, self.chain._replace(label=typed[0].name), self.groups)
+            result = per_row([t.expr for t in typed], kernel, types[output])
+            return fallible(result, types[output]).alias(typed[0].name)
 
         return with_types([own, *map(column, [*self.chain.inputs[1:], *self.by])], build)
 
 
-def _one_column(
-    chain: Chain, inputs: list[pl.Expr], dtype: pl.DataType, name: str | None
-) -> pl.Expr:
-    return fallible(per_row(inputs, partial(_first_output, chain, name), dtype), dtype)
+def _with_keys(chain: Chain, groups: Groups | None, inputs: list[pl.Series]) -> pl.Series:
+    """Under `when`, Polars hands over the rows that it rules out as nulls, keys and all."""
+    own, keys = inputs[: len(chain.inputs)], inputs[len(chain.inputs) :]
+    return chain.apply(own, groups.find(keys, values=own[0]) if groups else 0)[0]
 
 
 def _find(groups: Groups, from_csv: bool, keys: list[pl.Series]) -> pl.Series:
     return pl.Series(groups.find(keys, from_csv=from_csv), dtype=pl.Int64)
 
 
-def _outputs(
-    chain: Chain, inputs: list[pl.Series], first_name: str | None = None
-) -> list[pl.Series]:
-    names = [first_name or chain.inputs[0], *chain.inputs[1:]]
-    group: Group = np.asarray(inputs[-1].fill_null(0).to_numpy()) if len(inputs) > len(names) else 0
-    return chain.apply(
-        [series.alias(name) for series, name in zip(inputs, names, strict=False)], group
-    )
+def _outputs(chain: Chain, inputs: list[pl.Series]) -> list[pl.Series]:
+    """After the chain's own inputs may come the rows' groups."""
+    n_inputs = len(chain.inputs)
+    return chain.apply(inputs[:n_inputs], inputs[-1].to_numpy() if inputs[n_inputs:] else 0)
 
 
-def _first_output(chain: Chain, name: str | None, inputs: list[pl.Series]) -> pl.Series:
-    return _outputs(chain, inputs, name)[0]
+def _first_output(chain: Chain, inputs: list[pl.Series]) -> pl.Series:
+    return _outputs(chain, inputs)[0]
 
 
 def _as_struct(chain: Chain, inputs: list[pl.Series]) -> pl.Series:
-    return pl.DataFrame(
-        {str(i): part for i, part in enumerate(_outputs(chain, inputs))}
-    ).to_struct()
+    parts = _outputs(chain, inputs)
+    return pl.DataFrame({str(i): part for i, part in enumerate(parts)}).to_struct()

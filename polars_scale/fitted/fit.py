@@ -4,28 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
-from functools import partial
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
-import polars as pl
 
 from polars_scale import arguments
 from polars_scale.batch.keys import KeyIndex
-from polars_scale.batch.passes import Stream, learn
 from polars_scale.batch.sources import Source
 from polars_scale.batch.table import Table
-from polars_scale.bridge.columns import is_number
-from polars_scale.bridge.selection import key_names, require_columns, resolve
+from polars_scale.bridge.selection import key_names, require_columns
 from polars_scale.errors import DataError
+from polars_scale.fitted.plan import concatenated, fit_plan, plan_steps
 from polars_scale.fitted.saved import UNSEEN
 from polars_scale.fitted.scaler import Scaler
-from polars_scale.fitted.steps import Chain, Link, Step, result_type
-from polars_scale.kernels.segments import Array, Group, Segments
-from polars_scale.scalers.base import Learned
-from polars_scale.scalers.model import Model
-from polars_scale.scalers.query import check_role
-from polars_scale.scalers.vectors import UnitNormRows
+from polars_scale.fitted.steps import FittedStep, Step
+from polars_scale.kernels.segments import Array, Segments
 
 
 def fit(
@@ -76,32 +69,24 @@ def fit(
         schema = table.as_numbers(table.schema(for_selectors=len(named) < len(items)), named)
         keys = key_names("fit", schema, by)
         require_columns("fit", schema, named)
-        plan = _plan(given, schema, keys)
+        plan = plan_steps(given, schema, keys)
         if not keys:
-            return Scaler(_fit_links(table, None, schema, plan), None, unseen)
+            return Scaler(_with_values(fit_plan(plan, table, None, schema)), None, unseen)
 
         groups, sizes = table.groups(keys)
         if groups.is_empty():
-            raise DataError("fit: the source has no rows")
+            raise DataError("fit: the source has no rows, so no values to fit")
         index, large = KeyIndex(groups), (sizes >= min_group_size).to_numpy()
-        own = shared = None
-        if large.all():
-            own = _fit_links(table, index, schema, plan)
-        elif large.any():
-            own = _fit_links(table, KeyIndex(groups.filter(large)), schema, plan, may_be_empty=True)
+        own: Sequence[FittedStep | None] = [None] * len(plan)
+        shared = own
+        if large.any():
+            own = fit_plan(
+                plan, table, index if large.all() else KeyIndex(groups.filter(large)), schema
+            )
         if unseen == "global" or not large.all():
-            shared = _fit_links(table, None, schema, plan)
-    return Scaler(_with_fallback(own, shared, large, unseen), index, unseen)
-
-
-class _Planned(NamedTuple):
-    """A link to fit. Those of one wave do not depend on each other, and share passes."""
-
-    number: int
-    step: Step
-    columns: tuple[str, ...]
-    is_vector: bool
-    wave: int
+            shared = fit_plan(plan, table, None, schema)
+    merged = [_with_fallback(*pair, large, unseen) for pair in zip(own, shared, strict=True)]
+    return Scaler(_with_values(merged), index, unseen)
 
 
 def _flat(steps: tuple[Step | Sequence[Step], ...]) -> list[Step]:
@@ -114,133 +99,38 @@ def _flat(steps: tuple[Step | Sequence[Step], ...]) -> list[Step]:
     return flat  # type: ignore[return-value]
 
 
-def _selection_columns(step: Step) -> list[str]:
-    return [name for expr in step.selection.values() for name in expr.meta.root_names()]
-
-
-def _plan(steps: list[Step], schema: pl.Schema, keys: list[str]) -> list[_Planned]:
-    """Resolve the columns, check every type, and order the work."""
-    types, plan = dict(schema), []
-    ready_at: dict[str, int] = {}
-    for number, step in enumerate(steps):
-        scaling = step.scaling
-        names = resolve(scaling.name, schema, step.columns, never=keys)
-        if clash := set(names) & set(keys):
-            raise ValueError(f"column {clash.pop()!r} is a key, so it cannot be scaled")
-        require_columns(scaling.name, types, _selection_columns(step))
-        for role, expr in step.selection.items():
-            check_role(
-                scaling, role, *pl.LazyFrame(schema=types).select(expr).collect_schema().popitem()
+def _with_values(steps: list[FittedStep]) -> list[FittedStep]:
+    for step in (step for step in steps if step.model.learned):
+        has_values = step.model.learned["count"].reshape(len(step.columns), -1).any(axis=1)
+        if not has_values.all():
+            raise DataError(
+                f"{step.scaling.name}: column {step.columns[has_values.argmin()]!r} has no values "
+                "to fit; give it rows that are not missing, or leave it out"
             )
-        after = max((ready_at.get(name, 0) for name in _selection_columns(step)), default=0)
-        plain = [n for n in names if isinstance(scaling, UnitNormRows) and not types[n].is_nested()]
-        for columns in [(name,) for name in names if name not in plain] + [tuple(plain)] * bool(
-            plain
-        ):
-            wave = max(after, *(ready_at.get(name, 0) for name in columns))
-            plan.append(_Planned(number, step, columns, columns[0] in plain, wave))
-            for name in columns:
-                types[name] = result_type(
-                    scaling, name, types[name], is_vector=name in plain, inverse=False
-                )
-                ready_at[name] = wave + bool(scaling.statistics)
-    return plan
-
-
-def _fit_links(
-    table: Table,
-    index: KeyIndex | None,
-    schema: pl.Schema,
-    plan: list[_Planned],
-    *,
-    may_be_empty: bool = False,
-) -> list[Link]:
-    links = {
-        i: Link(item.number, item.columns, Model(item.step.scaling, {}), item.is_vector)
-        for i, item in enumerate(plan)
-        if not item.step.scaling.statistics
-    }
-    for wave in sorted({item.wave for i, item in enumerate(plan) if i not in links}):
-        todo = {i: item for i, item in enumerate(plan) if i not in links and item.wave == wave}
-        reader = _Reader.of([links[i] for i in sorted(links)], list(todo.values()), schema)
-        tasks = [
-            partial(Model.learn, item.step.scaling, column=item.columns[0])
-            for item in todo.values()
-        ]
-        for (i, item), model in zip(todo.items(), learn(table, index, reader, tasks), strict=True):
-            if not (may_be_empty or model.learned["count"].any()):
-                raise DataError(
-                    f"{model.scaling.name}: column {item.columns[0]!r} has no values to fit; "
-                    "give it rows that are not missing, or leave it out"
-                )
-            links[i] = Link(item.number, item.columns, model)
-    return [links[i] for i in range(len(plan))]
-
-
-class _Reader(NamedTuple):
-    """For each step of a wave: the chain that comes before it, and the columns to learn from."""
-
-    columns: list[str]
-    numbers: list[str]
-    parts: list[tuple[Step, list[str], Chain]]
-
-    @classmethod
-    def of(cls, links: list[Link], todo: list[_Planned], schema: pl.Schema) -> _Reader:
-        steps: dict[int, tuple[Step, list[str]]] = {}
-        for item in todo:
-            steps.setdefault(item.number, (item.step, []))[1].append(item.columns[0])
-        parts = []
-        for number, (step, names) in steps.items():
-            before = [link for link in links if link.step < number]
-            parts.append(
-                (step, names, Chain.of(before, dict.fromkeys(names + _selection_columns(step))))
-            )
-        columns = list(dict.fromkeys(name for *_, chain in parts for name in chain.inputs))
-        return cls(columns, [name for name in columns if is_number(schema[name])], parts)
-
-    def streams(self, batch: pl.DataFrame, group: Group) -> list[Stream]:
-        streams = []
-        for step, names, chain in self.parts:
-            inputs = [batch.get_column(name) for name in chain.inputs]
-            chain.types({series.name: series.dtype for series in inputs})
-            data = dict(zip(chain.outputs, chain.apply(inputs, group), strict=True))
-            selection = {
-                role: pl.DataFrame(data).with_columns(expr.alias(names[0])).get_column(names[0])
-                for role, expr in step.selection.items()
-            }
-            for name in names:
-                step.scaling.output_type(name, data[name].dtype)  # a later partition may differ
-                streams.append(Stream(step.scaling.name, data[name], **selection))
-        return streams
+    return steps
 
 
 def _with_fallback(
-    own: list[Link] | None, shared: list[Link] | None, large: Array, unseen: str
-) -> list[Link]:
-    """Statistics for every group, small ones included, and a last row for unseen groups."""
-    n_large = int(large.sum())
-    empty, of_all_rows = n_large, n_large + 1
-    rows = np.append(
-        np.where(large, np.cumsum(large) - 1, of_all_rows),
-        of_all_rows if unseen == "global" else empty,
-    )
-    links = []
-    for i, link in enumerate(own or shared or []):
-        if link.model.learned:
-            tables = [own[i].model.learned] if own else []
-            tables += [link.model.nothing_learned(), *([shared[i].model.learned] if shared else [])]
-            link = link._replace(model=Model(link.model.scaling, _gathered(tables, rows)))
-        links.append(link)
-    return links
-
-
-def _gathered(tables: list[Learned], rows: Array) -> Learned:
-    """Some rows of the tables, put end to end."""
-    gathered: Learned = {}
-    for name in dict.fromkeys(name for table in tables for name in table):
-        parts = [table.get(name, np.zeros(len(table["count"]))) for table in tables]
-        if isinstance(parts[0], Segments):
-            gathered[name] = Segments.concatenate(parts).take_groups(rows)
-        else:
-            gathered[name] = np.concatenate(parts)[rows]
-    return gathered
+    own: FittedStep | None, shared: FittedStep | None, large: Array, unseen: str
+) -> FittedStep:
+    """Statistics for every group, small ones included, and then a row for unseen groups."""
+    step = own or shared
+    assert step is not None
+    if not step.model.learned:
+        return step
+    scaling, column = step.scaling, np.arange(len(step.columns))[:, None]
+    nothing = {"count": np.zeros(1, np.int64)} | {
+        name: Segments(np.empty(0)) if name in scaling.lists else np.array([np.nan])
+        for name in scaling.statistics
+    }
+    table = concatenated([nothing, *(part.model.learned for part in (own, shared) if part)])
+    of_group = column * large.sum() + np.cumsum(large)
+    of_all_rows = 1 + len(column) * large.sum() + column
+    rows = np.hstack(
+        [np.where(large, of_group, of_all_rows), of_all_rows * (unseen == "global")]
+    ).ravel()
+    learned = {
+        name: v.take_groups(rows) if isinstance(v, Segments) else v[rows]
+        for name, v in table.items()
+    }
+    return FittedStep(scaling, step.columns, step.vector, learned)

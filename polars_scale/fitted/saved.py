@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Sequence
-from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +12,11 @@ from polars_scale import arguments
 from polars_scale.batch.keys import KeyIndex
 from polars_scale.errors import SavedScalerError
 from polars_scale.fitted import document
-from polars_scale.fitted.steps import Link
+from polars_scale.fitted.steps import FittedStep
 from polars_scale.kernels.segments import Array, Segments, offsets_of
 from polars_scale.scalers.base import Learned, Scaling
 from polars_scale.scalers.catalog import SCALINGS
-from polars_scale.scalers.model import Model, all_finite
+from polars_scale.scalers.model import all_finite
 from polars_scale.scalers.vectors import UnitNormRows
 
 UNSEEN = ("raise", "global", "null")
@@ -42,35 +41,32 @@ _KEY_TYPES: dict[str, tuple[Any, tuple[str, ...]]] = {
 _NEVER_NEGATIVE = ("count", "std", "range", "max_abs", "iqr", "mad", "norm")
 
 
-def write(path: Path, links: Sequence[Link], index: KeyIndex | None, unseen: str) -> None:
+def write(path: Path, steps: Sequence[FittedStep], index: KeyIndex | None, unseen: str) -> None:
     """Save a scaler's parts."""
-    steps = [_write_step(list(own)) for _, own in groupby(links, lambda link: link.step)]
-    keys = [] if index is None else [_write_key(key) for key in index.keys]
-    document.write(path, {"unseen": unseen, "by": keys, "steps": steps})
+    keys = [] if index is None else list(map(_write_key, index.names, index.columns))
+    document.write(path, {"unseen": unseen, "by": keys, "steps": list(map(_write_step, steps))})
 
 
-def read(path: Path) -> tuple[list[Link], KeyIndex | None, str]:
+def read(path: Path) -> tuple[list[FittedStep], KeyIndex | None, str]:
     """Load a scaler's parts, and check each of them."""
     try:
         unseen, by, steps = _members(document.read(path), unseen=str, by=list, steps=list)
         arguments.choice("unseen", unseen, UNSEEN)
         keys = pl.DataFrame([_read_key(key) for key in by]) if by else None
-        _expect(keys is None or keys.n_unique() == keys.height, "a key is repeated")
+        _expect(keys is None or not keys.is_duplicated().any(), "a key is repeated")
         _expect(bool(steps), "it has no steps")
         n_rows = 1 if keys is None else keys.height + 1
-        links = [
-            link for number, step in enumerate(steps) for link in _read_step(number, step, n_rows)
-        ]
+        fitted = [_read_step(step, n_rows) for step in steps]
     except (ValueError, TypeError, OverflowError, pl.exceptions.PolarsError) as error:
         raise SavedScalerError(f"cannot load {path}: {error}") from None
-    return links, None if keys is None else KeyIndex(keys), unseen
+    return fitted, None if keys is None else KeyIndex(keys), unseen
 
 
-def _write_key(key: pl.Series) -> dict[str, Any]:
+def _write_key(name: str, key: pl.Series) -> dict[str, Any]:
     kind = key.dtype.base_type().__name__
     text = (key.to_physical() if key.dtype.is_temporal() else key).cast(pl.String)
-    options = {name: getattr(key.dtype, name) for name in _KEY_TYPES[kind][1]}
-    return {"name": key.name, "type": kind, "options": options, "values": text.to_list()}
+    options = {option: getattr(key.dtype, option) for option in _KEY_TYPES[kind][1]}
+    return {"name": name, "type": kind, "options": options, "values": text.to_list()}
 
 
 def _read_key(entry: Any) -> pl.Series:
@@ -78,45 +74,37 @@ def _read_key(entry: Any) -> pl.Series:
     make, names = _KEY_TYPES[arguments.choice("a key's type", kind, _KEY_TYPES)]
     dtype = make(*_members(options, **dict.fromkeys(names, object)))
     _expect(set(map(type, values)) <= {str, type(None)}, "keys must be text or null")
-    text = pl.Series(name, values, pl.String)
+    text = pl.Series(values, dtype=pl.String)
     if dtype == pl.Boolean:
-        return text.replace_strict({"true": True, "false": False}, return_dtype=dtype)
-    return (text.cast(pl.Int64) if dtype.is_temporal() else text).cast(dtype)
+        return text.replace_strict({"true": True, "false": False}).cast(dtype).alias(name)
+    return (text.cast(pl.Int64) if dtype.is_temporal() else text).cast(dtype).alias(name)
 
 
-def _write_step(links: list[Link]) -> dict[str, Any]:
-    scaling = links[0].model.scaling
-    options = {field.name: getattr(scaling, field.name) for field in dataclasses.fields(scaling)}
+def _write_step(step: FittedStep) -> dict[str, Any]:
+    options = dataclasses.asdict(step.scaling)
     return {
-        "scaler": scaling.name,
+        "scaler": step.scaling.name,
         "options": {name: list(v) if isinstance(v, tuple) else v for name, v in options.items()},
-        "columns": [
-            {
-                "column": list(link.columns) if link.is_vector else link.columns[0],
-                "statistics": {name: _write_numbers(v) for name, v in link.model.learned.items()},
-            }
-            for link in links
-        ],
+        "columns": step.columns,
+        "vector": step.vector,
+        "statistics": {name: _write_numbers(v) for name, v in step.model.learned.items()},
     }
 
 
-def _read_step(number: int, entry: Any, n_rows: int) -> list[Link]:
-    name, options, columns = _members(entry, scaler=str, options=dict, columns=list)
+def _read_step(entry: Any, n_rows: int) -> FittedStep:
+    name, options, columns, vector, statistics = _members(
+        entry, scaler=str, options=dict, columns=list, vector=list, statistics=dict
+    )
     kind = SCALINGS[arguments.choice("a scaler", name, SCALINGS)]
     _members(options, **{field.name: object for field in dataclasses.fields(kind)})
-    scaling, links = kind(**options), []
-    _expect(bool(columns), f"{name} has no columns")
-    for item in columns:
-        column, statistics = _members(item, column=object, statistics=dict)
-        is_vector = isinstance(column, list) and isinstance(scaling, UnitNormRows)
-        names = tuple(column) if is_vector else (column,)
-        _expect(set(map(type, names)) == {str}, "a column's name must be text")
-        links.append(
-            Link(
-                number, names, Model(scaling, _read_learned(scaling, statistics, n_rows)), is_vector
-            )
-        )
-    return links
+    scaling = kind(**options)
+    _expect(set(map(type, columns)) == {str}, f"the columns of {name} must be names")
+    _expect(len(set(columns)) == len(columns), f"{name} repeats a column")
+    allowed = set(columns) if isinstance(scaling, UnitNormRows) else set()
+    _expect(len(allowed.intersection(vector)) == len(vector), f"{name} has a wrong vector")
+    return FittedStep(
+        scaling, columns, vector, _read_learned(scaling, statistics, n_rows * len(columns))
+    )
 
 
 def _write_numbers(value: Array | Segments) -> Any:

@@ -20,7 +20,8 @@ from polars_scale.bridge.expressions import Column, to_expr
 from polars_scale.bridge.selection import Columns, listed, resolve
 from polars_scale.fitted import saved, stats
 from polars_scale.fitted.apply import Groups, Transform
-from polars_scale.fitted.steps import Chain, Link
+from polars_scale.fitted.chain import Chain
+from polars_scale.fitted.steps import FittedStep
 
 Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
 
@@ -28,13 +29,13 @@ Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
 class Scaler:
     """Fitted steps. Get one from `ps.fit` or `ps.load`. It is immutable, and it pickles."""
 
-    _links: tuple[Link, ...]
+    _steps: tuple[FittedStep, ...]
     _index: KeyIndex | None
     _unseen: str
     _transforms: dict[bool, Transform]
 
-    def __init__(self, links: Sequence[Link], index: KeyIndex | None, unseen: str) -> None:
-        vars(self).update(_links=tuple(links), _index=index, _unseen=unseen, _transforms={})
+    def __init__(self, steps: Sequence[FittedStep], index: KeyIndex | None, unseen: str) -> None:
+        vars(self).update(_steps=tuple(steps), _index=index, _unseen=unseen, _transforms={})
 
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError("a Scaler is immutable; fit a new one")
@@ -43,17 +44,17 @@ class Scaler:
         self.__setattr__(name, None)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Scaler, (self._links, self._index, self._unseen)
+        return Scaler, (self._steps, self._index, self._unseen)
 
     @property
     def columns(self) -> list[str]:
         """The columns that it scales."""
-        return list(dict.fromkeys(name for link in self._links for name in link.columns))
+        return list(dict.fromkeys(name for step in self._steps for name in step.columns))
 
     @property
     def by(self) -> list[str]:
         """The columns that it groups by."""
-        return [] if self._index is None else self._index.keys.columns
+        return [] if self._index is None else list(self._index.names)
 
     @property
     def stats(self) -> pl.DataFrame:
@@ -68,7 +69,7 @@ class Scaler:
         >>> ps.fit(pl.DataFrame({"x": [1, 5]}), ps.step("x").max_abs()).stats.rows()
         [('max_abs', 'x', 'count', 2.0), ('max_abs', 'x', 'max_abs', 5.0)]
         """
-        return stats.table(self._links, self._index, self._unseen)
+        return stats.table(self._steps, self._index, self._unseen)
 
     def transform(
         self, frame: Frame, *, columns: Columns | None = None, suffix: str | None = None
@@ -162,9 +163,9 @@ class Scaler:
         ['x', '0.0', '1.0']
         """
         transform = self._transform(self.columns, "", inverse=arguments.flag("inverse", inverse))
-        first = {name: link for link in reversed(transform.chain.links) for name in link.columns}
+        first = {name: step for step, names in reversed(transform.chain.links) for name in names}
         numbers = [
-            name for name, link in first.items() if not (inverse and link.model.scaling.gives_text)
+            name for name, step in first.items() if not (inverse and step.scaling.gives_text)
         ]
         with Table("transform", source, executor, progress, read_options) as table:
             return rewrite_files(
@@ -181,17 +182,17 @@ class Scaler:
         Scaler
           1. standard() on 'x'
         """
-        saved.write(Path(path).expanduser(), self._links, self._index, self._unseen)
+        saved.write(Path(path).expanduser(), self._steps, self._index, self._unseen)
 
     def __repr__(self) -> str:
-        return "\n".join(stats.summary(self._links, self._index, self._unseen))
+        return "\n".join(stats.summary(self._steps, self._index, self._unseen))
 
     def _repr_html_(self) -> str:
         return f"<pre>{html.escape(repr(self))}</pre>"
 
     def _transform(self, outputs: list[str], suffix: str, *, inverse: bool) -> Transform:
         groups = None if self._index is None else Groups(self._index, self._unseen)
-        return Transform(Chain.of(self._links, outputs, inverse=inverse), groups, suffix)
+        return Transform(Chain.of(self._steps, outputs, inverse=inverse), groups, suffix)
 
     def _chosen(self, columns: Columns, schema: Mapping[str, pl.DataType]) -> list[str]:
         own, items = dict.fromkeys(self.columns), listed(columns)

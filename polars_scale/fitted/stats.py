@@ -2,22 +2,21 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import groupby
 
 import numpy as np
 import polars as pl
 
 from polars_scale.batch.keys import KeyIndex
-from polars_scale.fitted.steps import Link
+from polars_scale.fitted.steps import FittedStep
 from polars_scale.kernels.segments import Segments
 
 _SCHEMA = {"step": pl.String, "column": pl.String, "statistic": pl.String, "value": pl.Float64}
 
 
-def table(links: Sequence[Link], index: KeyIndex | None, unseen: str) -> pl.DataFrame:
-    """A row for each link, group and statistic."""
+def table(steps: Sequence[FittedStep], index: KeyIndex | None, unseen: str) -> pl.DataFrame:
+    """A row for each step, column, group and statistic."""
     empty = pl.DataFrame(schema=pl.Schema({**_SCHEMA, "group": pl.Int64}))
-    rows = pl.concat([empty, *_rows(links)]).with_columns(pl.col("value").fill_nan(None))
+    rows = pl.concat([empty, *_rows(steps)]).with_columns(pl.col("value").fill_nan(None))
     if index is None:
         return rows.drop("group")
     is_global = pl.col("group") == index.n_groups
@@ -26,46 +25,53 @@ def table(links: Sequence[Link], index: KeyIndex | None, unseen: str) -> pl.Data
         group=pl.when(~is_global).then("group"),
     )
     keys = [
-        key.gather(rows["group"]).alias(f"{key.name}_key" if key.name in _SCHEMA else key.name)
-        for key in index.keys
+        key.gather(rows["group"]).alias(f"{name}_key" if name in _SCHEMA else name)
+        for name, key in zip(index.names, index.columns, strict=True)
     ]
     return pl.DataFrame([*keys, *rows.drop("group")])
 
 
-def _rows(links: Sequence[Link]) -> Iterator[pl.DataFrame]:
+def _rows(steps: Sequence[FittedStep]) -> Iterator[pl.DataFrame]:
     uses: Counter[tuple[str, str]] = Counter()
-    for link in links:
-        name, column = link.model.scaling.name, link.columns[0]
-        uses[name, column] += 1
-        names, values, groups = [], [], []
-        for statistic, value in link.model.learned.items():
+    for step in steps:
+        scaler = step.scaling.name
+        uses.update((scaler, column) for column in step.columns)
+        if not step.model.learned:
+            continue
+        names, values, rows = [], [], []
+        for name, value in step.model.learned.items():
             if isinstance(value, Segments):
-                names.append(f"{statistic}[" + pl.Series(value.positions).cast(pl.String) + "]")
+                names.append(f"{name}[" + pl.Series(value.positions).cast(pl.String) + "]")
                 values.append(value.values)
-                groups.append(value.groups)
+                rows.append(value.groups)
             else:
-                names.append(pl.Series([statistic]).new_from_index(0, len(value)))
+                names.append(pl.Series([name]).new_from_index(0, len(value)))
                 values.append(value)
-                groups.append(np.arange(len(value)))
-        if names:
-            step = name if uses[name, column] == 1 else f"{name}_{uses[name, column]}"
-            group = np.concatenate(groups)
-            columns = [step, column, pl.concat(names), np.concatenate(values, dtype=float)]
-            rows = pl.DataFrame(dict(zip(_SCHEMA, columns, strict=True)) | {"group": group})
-            yield rows[np.argsort(group, kind="stable")]
+                rows.append(np.arange(len(value)))
+        row = np.concatenate(rows)
+        order = np.argsort(row, kind="stable")
+        column, group = np.divmod(row[order], step.n_groups)
+        counts = (uses[scaler, name] for name in step.columns)
+        yield pl.DataFrame(
+            {
+                "step": pl.Series([scaler if n == 1 else f"{scaler}_{n}" for n in counts])[column],
+                "column": pl.Series(step.columns)[column],
+                "statistic": pl.concat(names)[order],
+                "value": np.concatenate(values, dtype=float)[order],
+                "group": group,
+            }
+        )
 
 
-def summary(links: Sequence[Link], index: KeyIndex | None, unseen: str) -> Iterator[str]:
+def summary(steps: Sequence[FittedStep], index: KeyIndex | None, unseen: str) -> Iterator[str]:
     """A heading, then a line a step."""
     if index is None:
         yield "Scaler"
     else:
         groups = f"{index.n_groups:,} group{'s' * (index.n_groups != 1)}"
-        yield f"Scaler by {_names(index.keys.columns)} ({groups}, unseen={unseen!r})"
-    for number, (_, same_step) in enumerate(groupby(links, lambda link: link.step), 1):
-        own = list(same_step)
-        columns = _names([name for link in own for name in link.columns])
-        yield f"  {number}. {own[0].model.scaling!r} on {columns}"
+        yield f"Scaler by {_names(index.names)} ({groups}, unseen={unseen!r})"
+    for number, step in enumerate(steps, 1):
+        yield f"  {number}. {step.scaling!r} on {_names(step.columns)}"
 
 
 def _names(names: list[str]) -> str:

@@ -1,23 +1,23 @@
-"""Steps as users write them, and the chain of links that a fit makes of them."""
+"""Steps as users write them, and as a fit leaves them."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
-from polars_scale.bridge.columns import float_type, require_numbers
+from polars_scale.bridge.columns import end_to_end, float_type, require_numbers
 from polars_scale.errors import DataError
 from polars_scale.kernels.segments import Group
-from polars_scale.scalers.base import Scaling
+from polars_scale.scalers.base import Learned, Scaling
 from polars_scale.scalers.model import Model
 from polars_scale.scalers.vectors import UnitNormRows
 
-
-class NotInvertibleError(DataError, ValueError):
-    """A step loses what its inverse would need."""
+SHORT = 10_000
+"""Columns of up to so many rows cost less as one long column, each of them a group of it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,96 +33,63 @@ class Step:
         return f"step({', '.join(columns)}).{self.scaling!r}"
 
 
-class Link(NamedTuple):
-    """A fitted step on one column, or on several that form a vector."""
-
-    step: int
-    columns: tuple[str, ...]
-    model: Model
-    is_vector: bool = False
-
-    def apply(self, data: dict[str, pl.Series], group: Group, *, inverse: bool) -> None:
-        """Replace its columns in `data`."""
-        scaling = self.model.scaling
-        if isinstance(scaling, UnitNormRows) and self.is_vector:
-            parts = scaling.on_columns([data[name] for name in self.columns])
-            data.update(zip(self.columns, parts, strict=True))
-        else:
-            (name,) = self.columns
-            data[name] = self.model.apply(data[name], group, inverse=inverse)
-
-
-def result_type(
-    scaling: Scaling, name: str, dtype: pl.DataType, *, is_vector: bool, inverse: bool
-) -> pl.DataType:
-    """A column's type after one link. Raises if the link cannot take it."""
-    if is_vector:
+def result_type(scaling: Scaling, vector: list[str], name: str, dtype: pl.DataType) -> pl.DataType:
+    """A column's type after a step. Raises if the step cannot take it."""
+    if name in vector:
         require_numbers(scaling.name, name, dtype)
         return float_type(dtype)
-    return (scaling.inverse_type if inverse else scaling.output_type)(name, dtype)
+    return scaling.output_type(name, dtype)
 
 
-class Chain(NamedTuple):
-    """The links that some outputs need, in the order in which they run."""
+class FittedStep:
+    """A scaler on named columns. Its statistics hold the groups of each column in turn.
 
-    links: list[Link]
-    inputs: list[str]
-    outputs: list[str]
-    inverse: bool
+    `vector` lists the plain columns that `unit_norm_rows` takes as one vector.
+    """
 
-    @classmethod
-    def of(cls, links: Sequence[Link], outputs: Iterable[str], *, inverse: bool = False) -> Chain:
-        """Follow the outputs back through the links."""
-        outputs = list(outputs)
-        needed, chain = dict.fromkeys(outputs), []
-        for link in reversed(links):
-            if any(name in needed for name in link.columns):
-                needed.update(dict.fromkeys(link.columns))
-                chain.append(link)
-                if inverse and not link.model.scaling.invertible:
-                    raise NotInvertibleError(
-                        f"{link.model.scaling.name} on column {link.columns[0]!r} has no inverse; "
-                        "choose the other columns with columns="
-                    )
-        return cls(chain if inverse else chain[::-1], list(needed), outputs, inverse)
+    def __init__(
+        self, scaling: Scaling, columns: list[str], vector: list[str], learned: Learned
+    ) -> None:
+        self.scaling, self.columns, self.vector = scaling, columns, vector
+        self.model = Model(scaling, learned)
+        self.n_groups = len(learned["count"]) // len(columns) if learned else 0
+        self.first_row = {name: i * self.n_groups for i, name in enumerate(columns)}
 
-    @property
-    def learned(self) -> bool:
-        """Whether any link uses statistics, and so the rows' groups."""
-        return any(link.model.learned for link in self.links)
+    def apply(
+        self,
+        data: dict[str, pl.Series],
+        names: Sequence[str],
+        group: Group,
+        label: str | None,
+        *,
+        inverse: bool,
+    ) -> None:
+        """Replace some of its columns in `data`. Errors call them `label`, if there is one."""
+        if isinstance(self.scaling, UnitNormRows):
+            if self.vector and self.vector[0] in names:
+                parts = self.scaling.on_columns([data[name] for name in self.vector], self.vector)
+                data.update(zip(self.vector, parts, strict=True))
+            names = [name for name in names if name not in self.vector]
+        elif len(names) > 1 and len(data[names[0]]) <= SHORT:
+            with suppress(DataError):  # alone, the column that fails is named
+                return self._apply_together(data, names, group, inverse=inverse)
+        for name in names:
+            first = self.first_row[name]
+            data[name] = self.model.apply(data[name], label or name, group, first, inverse=inverse)
+        return None
 
-    def types(self, schema: Mapping[str, pl.DataType]) -> dict[str, pl.DataType]:
-        """The type of each output. Raises if an input has the wrong one."""
-        types = {name: schema[name] for name in self.inputs}
-        for link in self.links:
-            for name in link.columns:
-                types[name] = result_type(
-                    link.model.scaling,
-                    name,
-                    types[name],
-                    is_vector=link.is_vector,
-                    inverse=self.inverse,
-                )
-        return {name: types[name] for name in self.outputs}
-
-    def apply(self, inputs: Collection[pl.Series], group: Group) -> list[pl.Series]:
-        """The outputs, from the inputs in order."""
-        data = dict(zip(self.inputs, inputs, strict=True))
-        for link in self.links:
-            link.apply(data, group, inverse=self.inverse)
-        return [data[name] for name in self.outputs]
-
-    def split(self) -> list[Chain]:
-        """Independent chains: one a column, and one for all columns that vectors tie together."""
-        tied = {name for link in self.links if link.is_vector for name in link.columns}
-        own: dict[str | None, list[Link]] = {
-            None if name in tied else name: [] for name in self.outputs
-        }
-        for link in self.links:
-            own[None if link.columns[0] in tied else link.columns[0]].append(link)
-        return [
-            Chain(links, [name], [name], self.inverse)
-            if name is not None
-            else Chain.of(links, (name for name in self.outputs if name in tied))
-            for name, links in own.items()
-        ]
+    def _apply_together(
+        self, data: dict[str, pl.Series], names: Sequence[str], group: Group, *, inverse: bool
+    ) -> None:
+        by_type: dict[pl.DataType, list[str]] = {}
+        for name in names:
+            by_type.setdefault(data[name].dtype, []).append(name)
+        results: dict[str, pl.Series] = {}
+        height = len(data[names[0]])
+        for alike in by_type.values():
+            rows = np.array([self.first_row[name] for name in alike]).repeat(height)
+            rows.reshape(len(alike), height)[:] += group
+            joined = end_to_end([data[name] for name in alike])
+            result = self.model.apply(joined, "", rows, inverse=inverse)
+            results |= {name: result.slice(i * height, height) for i, name in enumerate(alike)}
+        data.update(results)

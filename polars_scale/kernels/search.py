@@ -11,7 +11,7 @@ Side = Literal["left", "right"]
 
 _FEW_ENTRIES = 24
 _MANY_ROWS = 20_000
-_GUIDE_CELLS = 1 << 20
+_GUIDE_CELLS, _MAX_GUIDES = 1 << 20, 16
 
 
 def search(table: Segments, values: Array, group: Group, side: Side = "right") -> Array:
@@ -25,10 +25,11 @@ def search(table: Segments, values: Array, group: Group, side: Side = "right") -
             counts += (values >= entry).view(np.int8)
         return counts
     if side == "right" and len(values) >= _MANY_ROWS and len(entries) < len(values):
-        cached = table.cache.get("guide")
-        if cached is None or cached[0] != group:
-            cached = table.cache["guide"] = group, _Guide.of(entries)
-        guide: _Guide = cached[1]
+        guides: dict[int, _Guide] = table.cache.setdefault("guides", {})
+        if (guide := guides.get(group)) is None:
+            if len(guides) >= _MAX_GUIDES:
+                guides.clear()
+            guide = guides[group] = _Guide.of(entries)
         return guide.search(entries, values)
     return entries.searchsorted(values, side)
 

@@ -218,7 +218,7 @@ class Segments:
         lengths = self.lengths[groups]
         filled = np.arange(lengths.max()) < lengths[:, None]
         sources = ranges(self.offsets[groups], lengths)
-        matrix = np.full(filled.shape, padding)
+        matrix = np.full(filled.shape, padding, float)
         matrix[filled] = self.values[sources]
         return matrix, filled, sources
 

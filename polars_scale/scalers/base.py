@@ -99,12 +99,12 @@ class Scaling:
         return False
 
     def encode(self, codes: pl.Series, group: Group, c: Learned) -> pl.Series:
-        """The output column for the forward formula's results."""
-        return codes
+        """The labels for the forward formula's results, if it `gives_text`."""
+        raise NotImplementedError
 
     def decode(self, output: pl.Series, group: Group, c: Learned) -> pl.Series:
         """The inverse of `encode`. Null where the output is not one of ours."""
-        return output
+        raise NotImplementedError
 
     def __repr__(self) -> str:
         """The call that makes it, with the arguments that are not the defaults."""

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from polars_scale import arguments
-from polars_scale.bridge.columns import DataType, to_floats, to_series
+from polars_scale.bridge.columns import DataType, to_floats
 from polars_scale.kernels import decimals
 from polars_scale.kernels.classes import surviving_classes
 from polars_scale.kernels.search import class_offsets, search
@@ -150,10 +150,8 @@ class Bins(Scaling):
         return super().inverse_type(column, dtype)
 
     def encode(self, codes: pl.Series, group: Group, c: Learned) -> pl.Series:
-        if self.output != "label":
-            return codes
         if self.labels:
-            return pl.Series(codes.name, self.labels, pl.Enum(self.labels)).gather(codes)
+            return pl.Series("", self.labels, pl.Enum(self.labels)).gather(codes)
         # Format each class once: its key is its group, then its index.
         groups = pl.Series(np.broadcast_to(np.asarray(group, np.int64), len(codes)))
         keys = groups * 2**32 + codes.cast(pl.Int64) + 2**31
@@ -164,7 +162,7 @@ class Bins(Scaling):
             for end in self.bounds(index, c)
         )
         labels = ("[" + low).str.replace("[-inf", "(-inf", literal=True) + ", " + high + ")"
-        return keys.replace_strict(used, labels, return_dtype=pl.String).alias(codes.name)
+        return keys.replace_strict(used, labels, return_dtype=pl.String).cast(pl.String)
 
     def decode(self, output: pl.Series, group: Group, c: Learned) -> pl.Series:
         if output.dtype not in (pl.String, pl.Enum, pl.Categorical):
@@ -174,7 +172,7 @@ class Bins(Scaling):
             return text.cast(pl.Enum(self.labels), strict=False).to_physical()
         low = to_floats(text.str.extract(r"^[\[(](.*?), ").cast(pl.Float64, strict=False))
         index = np.nan_to_num(self.classify(Rows(low, group), c)).astype(np.int32)
-        codes = to_series(output.name, index, None)
+        codes = pl.Series(index)
         return codes.set(self.encode(codes, group, c).ne_missing(text), None)
 
 

@@ -18,6 +18,17 @@ from polars_scale.statistics.sample import BasicSample
 _NO_INVERSE = "is outside the range of the transform and has no inverse; clip it first"
 
 
+async def learn_statistics(scaling: Scaling, sample: Any, column: str) -> Learned:
+    """Fit on a sample. A statistic that is not finite is an error."""
+    try:
+        learned = await scaling.learn(sample)
+        if not all_finite(learned):
+            raise await _blame(sample)
+    except Unfittable as error:
+        raise bad_value(scaling.name, column, *error.args) from None
+    return learned
+
+
 class Model:
     """One scaler and its statistics. A group with a count of 0 gives null."""
 
@@ -27,40 +38,28 @@ class Model:
             self.coefficients = scaling.coefficients(learned)
         self.unfitted = learned["count"] == 0 if learned and not learned["count"].all() else None
 
-    @classmethod
-    async def learn(cls, scaling: Scaling, sample: Any, column: str) -> Model:
-        """Fit on a sample. A statistic that is not finite is an error."""
-        try:
-            learned = await scaling.learn(sample)
-            if not all_finite(learned):
-                raise await _blame(sample)
-        except Unfittable as error:
-            raise bad_value(scaling.name, column, *error.args) from None
-        return cls(scaling, learned)
-
-    def nothing_learned(self) -> Learned:
-        """The statistics of one group with no values."""
-        return {
-            name: Segments(np.empty(0)) if name in self.scaling.lists else np.array([np.nan])
-            for name in self.scaling.statistics
-        } | {"count": np.zeros(1, np.int64)}
-
     def apply(
-        self, series: pl.Series, group: Group | Segments = 0, *, inverse: bool = False
+        self,
+        series: pl.Series,
+        column: str,
+        group: Group | Segments = 0,
+        first_row: int = 0,
+        *,
+        inverse: bool = False,
     ) -> pl.Series:
-        """The scaled column, or its inverse.
+        """The scaled values, or their inverse, with no name.
 
-        `group` is each row's group, or the column itself in consecutive groups.
+        `group` is each row's group, or the column itself in consecutive groups. The statistics
+        of group 0 are in `first_row`.
         """
-        scaling = self.scaling
+        scaling, series = self.scaling, columns.unnamed(series)
         if isinstance(scaling, UnitNormRows):
-            return scaling.on_nested(series)
-        if isinstance(group, Segments):
-            data, group = group, 0 if group.n_groups == 1 else slice(None)
-        else:
-            group = group if self.learned else 0
-            series = self._decoded(series, group) if inverse else series
-            data = columns.to_segments(series)
+            return scaling.on_nested(series, column)
+        consecutive = isinstance(group, Segments)
+        given: Any = 0 if consecutive or not self.learned else group
+        if inverse and scaling.gives_text:
+            series = self._decoded(series, column, given + first_row)
+        data = group if isinstance(group, Segments) else columns.to_segments(series)
 
         codes = None if inverse else scaling.code_type
         dtype = codes or (np.float32 if data.precision is np.float32 else np.float64)
@@ -68,11 +67,11 @@ class Model:
 
         def fill(block: slice) -> Array | None:
             rows = data.rows(block)
-            if isinstance(group, np.ndarray):
-                rows = rows._replace(group=group[block])
-            elif isinstance(group, int):
-                rows = rows._replace(group=group)
-            return self.evaluate(rows, result[block], series.name, inverse=inverse)
+            if not consecutive:
+                rows = rows._replace(
+                    group=(given if isinstance(given, int) else given[block]) + first_row
+                )
+            return self.evaluate(rows, result[block], column, inverse=inverse)
 
         pieces = blocks(len(result))
         nulls: Any = None
@@ -82,11 +81,11 @@ class Model:
                 nulls[block] = lost
         if not codes and series.has_nulls():
             nulls = series.is_null() if nulls is None else series.is_null() | pl.Series(nulls)
-        output = columns.to_series(series.name, result, nulls)
-        if not codes:
+        output = columns.to_series(result, nulls)
+        if inverse or not scaling.gives_text:
             return output
         return scaling.encode(
-            output, data.groups if isinstance(group, slice) else group, self.coefficients
+            output, data.groups if consecutive else given + first_row, self.coefficients
         )
 
     def evaluate(self, x: Rows, out: Array, column: str, *, inverse: bool = False) -> Array | None:
@@ -113,12 +112,12 @@ class Model:
             raise self._refusal(column, value, _NO_INVERSE if inverse else scaling.problem(value))
         return np.asarray(failed if nulls is None else failed | nulls)
 
-    def _decoded(self, series: pl.Series, group: Group) -> pl.Series:
+    def _decoded(self, series: pl.Series, column: str, group: Group) -> pl.Series:
         with np.errstate(all="ignore"):
             codes = self.scaling.decode(series, group, self.coefficients)
         if self.scaling.strict and codes.null_count() > series.null_count():
             foreign = series.filter(codes.is_null() & series.is_not_null())[0]
-            raise self._refusal(series.name, repr(foreign), "is not one of its labels; correct it")
+            raise self._refusal(column, repr(foreign), "is not one of its labels; correct it")
         return codes
 
     def _refusal(self, column: str, value: object, problem: str) -> DataError:

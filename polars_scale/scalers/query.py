@@ -9,7 +9,7 @@ from polars_scale.bridge.unstable import Typed, with_types
 from polars_scale.errors import DataError
 from polars_scale.kernels.segments import Array
 from polars_scale.scalers.base import Scaling
-from polars_scale.scalers.model import Model
+from polars_scale.scalers.model import Model, learn_statistics
 from polars_scale.statistics.sample import MemorySample, finish
 
 
@@ -50,7 +50,7 @@ def check_role(scaling: Scaling, role: str, name: str, dtype: pl.DataType) -> No
 
 
 def _apply(model: Model, name: str, inputs: list[pl.Series]) -> pl.Series:
-    return model.apply(inputs[0].alias(name))
+    return model.apply(inputs[0], name)
 
 
 def _fit_and_apply(
@@ -60,8 +60,8 @@ def _fit_and_apply(
     inputs: list[pl.Series],
     offsets: Array | None,
 ) -> pl.Series:
-    series = inputs[0].alias(name)
+    series = inputs[0]
     data = columns.to_segments(series, offsets)
     selection = dict(zip(roles, inputs[1:], strict=True))
     sample = MemorySample(columns.training_rows(scaling.name, name, data, **selection))
-    return finish(Model.learn(scaling, sample, name)).apply(series, data)
+    return Model(scaling, finish(learn_statistics(scaling, sample, name))).apply(series, name, data)

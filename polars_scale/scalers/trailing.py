@@ -16,7 +16,7 @@ from polars_scale.kernels.search import Side, search_each
 from polars_scale.kernels.segments import Array, Rows, Segments, offsets_of
 from polars_scale.kernels.threads import BLOCK, in_parallel
 from polars_scale.scalers.base import Scaling
-from polars_scale.scalers.model import Model
+from polars_scale.scalers.model import Model, learn_statistics
 from polars_scale.statistics.sample import finish
 from polars_scale.statistics.window import WindowSample
 
@@ -102,7 +102,7 @@ def _scale(
     result, nulls = _scale_in_order(scaling, window, name, data, *_ranges(window, data, keys))
     if order is not None:
         result[order], nulls[order] = result.copy(), nulls.copy()
-    return columns.to_series(name, result, pl.Series(nulls) | series.is_null())
+    return columns.to_series(result, pl.Series(nulls) | series.is_null())
 
 
 def _sort_key(scaling: Scaling, name: str, time: pl.Series) -> Array:
@@ -152,7 +152,7 @@ def _scale_in_order(
         span = slice(first.min(), last.max())
         values = present.rows(span)
         sample = WindowSample(values.values, values.residual, first - span.start, last - span.start)
-        model = finish(Model.learn(scaling, sample, name))
+        model = Model(scaling, finish(learn_statistics(scaling, sample, name)))
         residual = None if data.residual is None else data.residual[rows]
         out = np.empty(len(rows), result.dtype)
         x = Rows(data.values[rows], slice(None), residual, data.precision)

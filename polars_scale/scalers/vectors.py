@@ -43,31 +43,26 @@ class UnitNormRows(Scaling):
             "a List or a Struct, such as pl.struct('a', 'b')"
         )
 
-    def on_nested(self, vectors: pl.Series) -> pl.Series:
+    def on_nested(self, vectors: pl.Series, name: str) -> pl.Series:
         """An Array, List or Struct column, normalized."""
-        name, dtype = vectors.name, vectors.dtype
+        dtype = vectors.dtype
         if isinstance(dtype, pl.Struct):
-            result = pl.DataFrame(self.on_columns(vectors.struct.unnest().get_columns())).to_struct(
-                name
-            )
-        elif (
-            isinstance(dtype, pl.Array) and dtype.size and len(vectors) and not vectors.has_nulls()
-        ):
+            fields = vectors.struct.unnest()
+            parts = self.on_columns(fields.get_columns(), fields.columns)
+            result = pl.DataFrame(dict(zip(fields.columns, parts, strict=True))).to_struct()
+            return result.set(vectors.is_null(), None) if vectors.has_nulls() else result
+        if isinstance(dtype, pl.Array) and dtype.size and len(vectors) and not vectors.has_nulls():
             flat = vectors.explode()
-            matrix = _floats(flat).reshape(-1, dtype.size)
-            scaled = self._normalize(matrix, [name] * dtype.size).ravel()
-            return _like(flat, scaled).reshape((-1, dtype.size))
-        else:
-            is_array = isinstance(dtype, pl.Array)
-            lists, flat, offsets = flatten(vectors.arr.to_list() if is_array else vectors)
-            scaled = self._normalize_ragged(Segments(columns.to_floats(flat), offsets), name)
-            return regroup(lists, _like(flat, scaled)).cast(self.output_type(name, dtype))
-        return result.set(vectors.is_null(), None) if vectors.has_nulls() else result
+            scaled = self._normalize(_floats(flat).reshape(-1, dtype.size), [name] * dtype.size)
+            return _like(flat, scaled.ravel()).reshape((-1, dtype.size))
+        lists, flat, offsets = flatten(vectors.arr.to_list() if dtype == pl.Array else vectors)
+        scaled = self._normalize_ragged(Segments(columns.to_floats(flat), offsets), name)
+        return regroup(lists, _like(flat, scaled)).cast(self.output_type(name, dtype))
 
-    def on_columns(self, parts: list[pl.Series]) -> list[pl.Series]:
+    def on_columns(self, parts: list[pl.Series], names: list[str]) -> list[pl.Series]:
         """Plain columns, normalized as one vector a row."""
-        matrix = np.array([_floats(part) for part in parts]).T
-        scaled = self._normalize(matrix, [part.name for part in parts])
+        parts = [columns.unnamed(part) for part in parts]
+        scaled = self._normalize(np.array([_floats(part) for part in parts]).T, names)
         return [_like(part, values) for part, values in zip(parts, scaled.T, strict=True)]
 
     def _normalize_ragged(self, data: Segments, name: str) -> Array:
@@ -113,4 +108,4 @@ def _floats(series: pl.Series) -> Array:
 
 def _like(series: pl.Series, values: Array) -> pl.Series:
     nulls = series.is_null() if series.has_nulls() else None
-    return columns.to_series(series.name, values, nulls).cast(columns.float_type(series.dtype))
+    return columns.to_series(values, nulls).cast(columns.float_type(series.dtype))

@@ -175,4 +175,4 @@ def _close_skill(parts: list[pl.Series]) -> pl.Series:
     loss, baseline, n, flat = (columns.to_floats(part) for part in parts)
     with np.errstate(all="ignore"):
         skill = np.where((flat == 1) & (loss == loss), loss == 0, 1 - loss / baseline)
-    return columns.to_series("", skill, (n == 0) | ((n == 1) & (loss == loss)))
+    return columns.to_series(skill, (n == 0) | ((n == 1) & (loss == loss)))

@@ -152,4 +152,4 @@ def _row_terms(
                 terms[block][outside] = np.nan
 
     in_parallel(fill, blocks(len(terms), BLOCK // 2))
-    return columns.to_series("", terms, inputs[0].is_null() if inputs[0].has_nulls() else None)
+    return columns.to_series(terms, inputs[0].is_null() if inputs[0].has_nulls() else None)

@@ -1,0 +1,115 @@
+import json
+import shlex
+import subprocess
+import sys
+
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+import polars_scale as ps
+from polars_scale.cli import run
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch, capsys, frame):
+    monkeypatch.chdir(tmp_path)
+    frame.write_parquet("data.parquet")
+
+    def command(line, code=0):
+        assert run(shlex.split(line)) == code
+        out, err = capsys.readouterr()
+        assert len(err.splitlines()) == (code > 0)
+        return err if code else out
+
+    return command
+
+
+def test_fit_show_transform_and_invert(command, frame):
+    assert (
+        command(
+            "fit *.parquet --step log1p:y --step 'robust(quantiles=(0.1, 0.9)):y,p' --by g -o s.json"
+        )
+        == ""
+    )
+    expected = ps.fit(
+        frame, ps.step("y").log1p(), ps.step("y", "p").robust(quantiles=(0.1, 0.9)), by="g"
+    )
+    assert command("show s.json").startswith(repr(expected))
+    assert_frame_equal(pl.DataFrame(json.loads(command("show s.json --json"))), expected.stats)
+    command("transform s.json data.parquet -o scaled/")
+    assert_frame_equal(pl.read_parquet("scaled/data.parquet"), expected.transform(frame))
+    assert "--existing" in command("transform s.json data.parquet -o scaled/", 1)
+    command("transform s.json scaled -o back --inverse")
+    assert_frame_equal(pl.read_parquet("back/data.parquet"), frame)
+
+
+def test_steps_without_columns_and_with_odd_names(command):
+    pl.DataFrame({"a,b": [1], "c:(d)": [2], "t": ["x"]}).write_csv("odd.csv")
+    command(
+        "fit odd.csv --step 'robust(spread=mad)' --step 'log(2, shift=1):\"a,b\",c:(d)' -o s.json"
+    )
+    assert repr(ps.load("s.json")).splitlines()[1:] == [
+        "  1. robust(spread='mad') on 'a,b', 'c:(d)'",
+        "  2. log(base=2.0, shift=1.0) on 'a,b', 'c:(d)'",
+    ]
+
+
+def test_score_and_profile(command, frame):
+    line = "score data.parquet --truth y --prediction p --prediction x --by g --metric mae --metric 'huber(delta=2)'"
+    expected = frame.metrics.report("y", ["p", "x"], by="g", metrics=["mae", "huber(delta=2)"])
+    assert_frame_equal(pl.DataFrame(json.loads(command(f"{line} --json"))), expected.fill_nan(None))
+    assert [row.split()[:2] for row in command(line).splitlines()] == [
+        ["g", "prediction"],
+        *map(list, expected.select("g", "prediction").rows()),
+    ]
+    assert_frame_equal(
+        pl.DataFrame(json.loads(command("profile data.parquet --json"))), frame.scale.profile()
+    )
+    assert len(command("profile data.parquet --column y").splitlines()) == 2
+
+
+def test_reading_options(command, tmp_path):
+    (tmp_path / "j.csv").write_bytes("表\n売上\tp\n1,500\t-\n2\t3\n".encode("cp932"))
+    options = r"--encoding cp932 --skip-rows 1 --separator '\t' --decimal-comma --null-values - --missing drop"
+    assert (
+        json.loads(command(f"score j.csv --truth p --prediction 売上 --json {options}"))[0]["mae"]
+        == 1
+    )
+
+
+def test_data_cannot_drive_the_terminal(command):
+    pl.DataFrame({"\x1b[2Jg": ["\x1b]0;x\x07\x9b\n"], "y": [1]}).write_parquet("evil.parquet")
+    for line, code in [
+        ("score evil.parquet --truth y --prediction y --by '\x1b[2Jg'", 0),
+        ("score evil.parquet --truth y --prediction y --by '\x1b[2Jg' --json", 0),
+        ("score evil.parquet --truth z --prediction y", 1),
+    ]:
+        assert command(line, code).replace("\n", "").isprintable()
+
+
+@pytest.mark.parametrize(
+    ("line", "code", "words"),
+    [
+        ("fit data.parquet -o s.json", 2, "--step"),
+        ("fit data.parquet --step zscore:y -o s.json", 2, "'standard'"),
+        ("fit data.parquet --step 'min_max(3, 1):y' -o s.json", 2, "smaller first"),
+        ("fit data.parquet --step log:y -o data.parquet", 2, "names a data file"),
+        ("score data.parquet --truth y --prediction p --metric nope", 2, "'rmse'"),
+        ("frobnicate", 2, "No such command"),
+        ("fit nothing.csv --step log:y -o s.json", 1, "no data file"),
+        ("fit data.parquet --step robust:g -o s.json", 1, "type String"),
+        ("fit data.parquet --step log:y -o nowhere/s.json", 1, "does not exist"),
+        ("show data.parquet", 1, "not a polars_scale file"),
+        ("show gone.json", 1, "gone.json"),
+    ],
+)
+def test_errors_are_one_line(command, line, code, words):
+    assert words in command(line, code)
+
+
+def test_help_through_the_module():
+    for arguments, words in [([], "profile"), (["fit"], "yeo_johnson"), (["score"], "d2_tweedie")]:
+        assert words in subprocess.check_output(
+            [sys.executable, "-m", "polars_scale", *arguments, "--help"], text=True
+        )

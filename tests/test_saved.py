@@ -1,0 +1,148 @@
+import hashlib
+import json
+import pickle
+import struct
+from contextlib import suppress
+from pathlib import Path
+
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from polars.testing import assert_frame_equal
+
+import polars_scale as ps
+from polars_scale.scalers.catalog import SCALINGS
+
+FIXTURES = Path(__file__).parent / "fixtures"
+SAVED = (FIXTURES / "version_1.json").read_text(encoding="utf8")
+INPUT = pl.read_parquet(FIXTURES / "version_1_input.parquet")
+
+
+def checksum(content):
+    """From the description in docs/saved-format.md alone."""
+
+    def bits(number):
+        return "7ff8000000000000" if number is None else struct.pack(">d", number).hex()
+
+    def canonical(value):
+        if isinstance(value, dict):
+            return {name: canonical(member) for name, member in value.items()}
+        if isinstance(value, list):
+            present = [item for item in value if item is not None]
+            if present and all(type(item) in (int, float) for item in present):
+                return ["".join(map(bits, value))]
+            return [canonical(item) for item in value]
+        return bits(value) if type(value) in (int, float) else value
+
+    text = json.dumps(canonical(content), sort_keys=True, separators=(",", ":"), ensure_ascii=False)
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def load(folder, content):
+    path = folder / "scaler.json"
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return ps.load(path)
+
+
+def test_a_version_1_file_with_every_kind_of_step_loads_whole(tmp_path):
+    assert {step["scaler"] for step in json.loads(SAVED)["scaler"]["steps"]} == set(SCALINGS)
+    scaler = load(tmp_path, SAVED)
+    assert_frame_equal(
+        scaler.transform(INPUT),
+        pl.read_parquet(FIXTURES / "version_1_output.parquet"),
+        rel_tol=1e-12,
+        abs_tol=1e-12,
+    )
+    scaler.save(tmp_path / "again.json")
+    assert json.loads((tmp_path / "again.json").read_bytes()) == json.loads(SAVED)
+
+
+def test_the_checksum_is_as_documented_and_survives_reformatting(tmp_path):
+    document = json.loads(SAVED)
+    assert checksum(document["scaler"]) == document["sha256"]
+    tidied = "\ufeff" + json.dumps(document, indent=2, sort_keys=True).replace(
+        "\n", "\r\n"
+    ).replace(".0,", ",")
+    assert load(tmp_path, tidied).transform(INPUT).equals(load(tmp_path, SAVED).transform(INPUT))
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        ("", "empty"),
+        (SAVED[:900], "truncated"),
+        (SAVED[:5], "truncated"),
+        ('{"mean": [1]}', "not a polars_scale file"),
+        ('["polars_scale"]', "not a polars_scale file"),
+        (pickle.dumps({"format": 1}), "not a polars_scale file"),
+        (SAVED.replace('"version": 1', '"version": 2'), "version 2 is newer"),
+        (SAVED.replace('"version": 1', '"version": true'), "unknown"),
+        (SAVED.replace('"ddof": 1', '"ddof": 0'), "edited"),
+        (SAVED.replace('"ddof": 1', '"ddof": NaN'), "NaN"),
+        (SAVED.replace('"ddof": 1', '"ddof": 0, "ddof": 1'), "repeats"),
+        (SAVED.replace('"ddof": 1', '"ddof": ' + "[" * 20 + "]" * 20), "nested deeper"),
+        ('["polars_scale", ' + "[" * 10**6, "nested deeper"),
+        (SAVED.replace('"ddof": 1', '"ddof": 1' + "0" * 400), "too large"),
+    ],
+    ids=lambda value: value if len(value) < 25 and isinstance(value, str) else "",
+)
+def test_a_bad_file_gets_an_error_that_names_the_cause(content, words, tmp_path):
+    with pytest.raises(ps.SavedScalerError, match=f"cannot load .*scaler.json: .*{words}"):
+        load(tmp_path, content)
+
+
+def test_an_oversized_file_is_refused_unread(tmp_path):
+    with (tmp_path / "big.json").open("wb") as file:
+        file.truncate(2**30 + 1)
+    with pytest.raises(ps.SavedScalerError, match="larger than the limit"):
+        ps.load(tmp_path / "big.json")
+
+
+def test_a_failed_save_keeps_the_old_file(tmp_path, monkeypatch):
+    scaler = load(tmp_path, SAVED)
+    (tmp_path / "scaler.json").write_text("old")
+    monkeypatch.setattr("os.fsync", lambda _: (_ for _ in ()).throw(OSError("No space left")))
+    with pytest.raises(OSError, match="No space"):
+        scaler.save(tmp_path / "scaler.json")
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [
+        ("scaler.json", "old")
+    ]
+
+
+@given(st.integers(0, len(SAVED) - 1), st.binary(max_size=3), st.integers(0, 3))
+def test_a_damaged_file_loads_rightly_or_is_refused(tmp_path_factory, place, inserted, removed):
+    folder, data = tmp_path_factory.getbasetemp(), SAVED.encode()
+    expected = load(folder, data).transform(INPUT)
+    with suppress(ps.SavedScalerError):
+        assert (
+            load(folder, data[:place] + inserted + data[place + removed :])
+            .transform(INPUT)
+            .equals(expected)
+        )
+
+
+ODD = st.sampled_from(
+    [None, True, -1, 0, 2**31, 2**70, 1e308, 0.5, "", "x", [], [None], [[1]], {}, [10**12] * 4]
+)
+
+
+@given(st.data())
+def test_a_forged_file_with_a_right_checksum_works_or_is_refused(tmp_path_factory, data):
+    document = json.loads(SAVED)
+    parent, key = document, "scaler"
+    for _ in range(data.draw(st.integers(1, 7))):
+        if isinstance(node := parent[key], dict | list) and node:
+            parent, key = (
+                node,
+                data.draw(
+                    st.sampled_from(list(node) if isinstance(node, dict) else range(len(node)))
+                ),
+            )
+    parent[key] = data.draw(ODD)
+    document["sha256"] = checksum(document["scaler"])
+    with suppress(ps.DataError):
+        assert (
+            load(tmp_path_factory.getbasetemp(), json.dumps(document)).transform(INPUT).shape
+            == INPUT.shape
+        )

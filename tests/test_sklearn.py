@@ -1,0 +1,86 @@
+import numpy as np
+import pandas as pd
+import polars as pl
+import polars.selectors as cs
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.compose import TransformedTargetRegressor
+from sklearn.datasets import load_diabetes
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import PowerTransformer, RobustScaler, StandardScaler
+from sklearn.utils.estimator_checks import check_estimator
+
+import polars_scale as ps
+from polars_scale.sklearn import ScaleTransformer
+
+ALL = ps.step(cs.numeric())
+TABLE, TARGET = load_diabetes(return_X_y=True, as_frame=True, scaled=False)
+KINDS = {"numpy": TABLE.to_numpy(), "pandas": TABLE, "polars": pl.from_pandas(TABLE)}
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
+@pytest.mark.parametrize(
+    "steps", [[ALL.standard()], [ALL.yeo_johnson(), ALL.min_max()], ALL.quantile()], ids=str
+)
+def test_check_estimator(steps):
+    assert {result["status"] for result in check_estimator(ScaleTransformer(steps))} <= {
+        "passed",
+        "skipped",
+    }
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_grid_search_equals_one_on_scikit_learn_s_scalers(kind):
+    def search(scaler, grid):
+        return (
+            GridSearchCV(make_pipeline(scaler, Ridge(50)), grid, cv=3)
+            .fit(KINDS[kind], TARGET)
+            .cv_results_["mean_test_score"]
+        )
+
+    ours = search(
+        ScaleTransformer([]), {"scaletransformer__steps": [[ALL.standard()], [ALL.robust()]]}
+    )
+    assert_allclose(
+        ours, search(StandardScaler(), {"standardscaler": [StandardScaler(), RobustScaler()]})
+    )
+
+
+def test_a_transformed_target():
+    ours, theirs = (
+        TransformedTargetRegressor(Ridge(), transformer=t).fit(TABLE, TARGET).predict(TABLE)
+        for t in (ScaleTransformer([ALL.box_cox()]), PowerTransformer("box-cox"))
+    )
+    assert_allclose(ours, theirs, 1e-5)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(
+    ("output", "container"), [("pandas", pd.DataFrame), ("polars", pl.DataFrame), ("default", None)]
+)
+def test_set_output_and_feature_names(kind, output, container):
+    transformer = ScaleTransformer([ALL.standard()]).set_output(transform=output)
+    result = transformer.fit_transform(KINDS[kind])
+    names = [f"x{i}" for i in range(10)] if kind == "numpy" else list(TABLE)
+    assert isinstance(result, container or type(KINDS[kind]))
+    assert (
+        list(transformer.get_feature_names_out())
+        == list(getattr(result, "columns", names))
+        == names
+    )
+    assert_allclose(np.asarray(result), StandardScaler().fit_transform(TABLE), atol=1e-12)
+
+
+def test_groups_keep_the_index_and_keys_can_be_dropped():
+    table = pd.DataFrame({"store": ["a", "a", "b", "b"], "x": [1, 3, 10, 30]}, index=[9, 7, 5, 3])
+    transformer = ScaleTransformer([ALL.standard()], by="store")
+    result = transformer.fit_transform(table)
+    pd.testing.assert_frame_equal(result, table.assign(x=[-1.0, 1, -1, 1]))
+    pd.testing.assert_frame_equal(transformer.inverse_transform(result), table.astype({"x": float}))
+    model = make_pipeline(transformer.set_params(drop_keys=True), Ridge(1e-9)).fit(
+        table, [0, 2, 0, 2]
+    )
+    assert list(model[0].get_feature_names_out()) == ["x"]
+    assert_allclose(model.predict(table), [0, 2, 0, 2], atol=1e-6)

@@ -1,0 +1,189 @@
+import math
+from datetime import date, datetime, timedelta
+
+import exact
+import numpy as np
+import pandas as pd
+import polars as pl
+import polars.selectors as cs
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from operations import WINDOWED, assert_close, both_engines, call, ids
+from polars.exceptions import InvalidOperationError
+
+every = pytest.mark.parametrize("op", WINDOWED, ids=ids(WINDOWED))
+X = pl.col("x")
+WINDOWS = [
+    call("rolling", 5),
+    call("rolling", 7, min_samples=2, include_current=False),
+    call("rolling", "6i"),
+    call("rolling", "9i", min_samples=3, include_current=False),
+    call("expanding"),
+    call("expanding", min_samples=4, include_current=False),
+]
+windows = pytest.mark.parametrize("window", WINDOWS, ids=ids(WINDOWS))
+
+
+def by_definition(op, window, times, values):
+    """Row by row, in exact arithmetic."""
+    size, current = (window.args or [None])[0], window.options.get("include_current", True)
+    least = window.options.get("min_samples", {int: size, str: 1}.get(type(size), 2))
+    order, results = sorted(range(len(times)), key=times.__getitem__), list(values)
+    for place, row in enumerate(order):
+        if isinstance(size, str):
+            ages = {i: times[row] - times[i] for i in order}
+            rows = [i for i in order if 1 - current <= ages[i] <= int(size[:-1]) - current]
+        else:
+            rows = order[: place + current][-(size or len(order)) :]
+        fitted = [values[i] for i in rows if values[i] is not None and values[i] == values[i]]
+        if len(fitted) < least:
+            results[row] = None
+        elif values[row] is not None and values[row] == values[row]:
+            results[row] = exact.affine(op.name, fitted, [values[row]])[0][0]
+    return pl.Series(results, dtype=pl.Float64, strict=False)
+
+
+def test_the_suite_covers_every_method():
+    assert {n for n in dir(X.scale.expanding(order_by=None)) if n[0] != "_"} == {
+        op.name for op in WINDOWED
+    }
+
+
+@every
+@windows
+def test_shuffled_groups_with_ties_and_gaps_equal_the_definition(op, window, frame):
+    frame = frame.with_columns(
+        t=np.random.default_rng(0).integers(0, 90, len(frame))
+    ).with_row_index()
+    expr = op.on(window.on(cs.by_name("x", "y").scale, order_by="t"))
+    result = both_engines(frame, lambda f: f.with_columns(expr.over("g")))
+    lists = both_engines(frame, lambda f: f.group_by("g").agg("index", expr).sort("g"))
+    assert_close(lists.explode("index", "x", "y").sort("index")["x"], result["x"])
+    for part in frame.partition_by("g"):
+        for name in ("x", "y"):
+            expected = by_definition(op, window, part["t"].to_list(), part[name].to_list())
+            assert_close(result[name][part["index"]], expected, 1e-12)
+            assert_close(op.on(window.on(part[name].scale, order_by=part["t"])), expected, 1e-12)
+
+
+@every
+@windows
+@pytest.mark.parametrize("kind", ["wide", "huge", "tiny"])
+def test_hard_magnitudes(op, window, kind):
+    steps = np.random.default_rng(1).integers(0, 500, 30).tolist()
+    values = {
+        "wide": [2**62 + 1 + s for s in steps],
+        "huge": [s * 1e300 for s in steps],
+        "tiny": [s * 1e-300 for s in steps],
+    }[kind]
+    result = op.on(window.on(pl.Series(values).scale, order_by=pl.Series(range(30))))
+    assert_close(result, by_definition(op, window, range(30), values), 1e-12)
+
+
+FLOATS = st.none() | st.just(math.nan) | st.floats(-1e300, 1e300) | st.integers(0, 3).map(float)
+
+
+@given(
+    st.sampled_from(WINDOWED),
+    st.sampled_from(WINDOWS),
+    st.lists(FLOATS, max_size=30),
+    st.lists(FLOATS, max_size=30),
+    st.randoms(),
+)
+def test_changing_later_rows_never_changes_an_earlier_result(op, window, past, future, random):
+    def run(values):
+        rows = list(enumerate(values))
+        random.shuffle(rows)
+        frame = pl.DataFrame(rows, {"t": pl.Int64, "x": pl.Float64}, orient="row")
+        return frame.with_columns(op.on(window.on(X.scale, order_by="t"), strict=False)).sort("t")[
+            "x"
+        ]
+
+    assert run(past + future)[: len(past)].equals(run(past))
+
+
+@every
+@pytest.mark.parametrize("huge", [1e17, 1e300])
+def test_a_huge_value_leaves_no_trace(op, huge):
+    x = pl.Series(np.random.default_rng(2).normal(size=60_000))
+    clean, spiked = (
+        op.on(s.scale.rolling(20, order_by=None)) for s in (x, x.clone().scatter(100, huge))
+    )
+    assert spiked[120:].equals(clean[120:])
+
+
+@pytest.mark.parametrize("name", ["standard", "min_max", "robust"])
+def test_a_flat_window_gives_exactly_zero(name):
+    x = pl.Series([1e9, -3.7, *[0.1] * 60])
+    assert set(call(name).on(x.scale.rolling(7, order_by=None))[8:]) == {0}
+
+
+@pytest.mark.parametrize("size", [300, 50_000, None])
+def test_long_columns_equal_pandas(size):
+    x = pd.Series(np.random.default_rng(3).normal(size=120_000).cumsum())
+    theirs = x.rolling(size) if size else x.expanding(2)
+    scale = pl.Series(x.to_numpy()).scale
+    ours = scale.rolling(size, order_by=None) if size else scale.expanding(order_by=None)
+    assert_allclose(ours.standard(ddof=1), (x - theirs.mean()) / theirs.std(), atol=1e-7)
+    assert_allclose(ours.min_max(), (x - theirs.min()) / (theirs.max() - theirs.min()), atol=1e-12)
+    assert_allclose(
+        ours.robust(),
+        (x - theirs.median()) / (theirs.quantile(0.75) - theirs.quantile(0.25)),
+        atol=1e-11,
+    )
+
+
+@pytest.mark.parametrize("duration", ["2d", "48h", timedelta(days=2)])
+@pytest.mark.parametrize(
+    "dtype", [pl.Date, pl.Datetime("ns"), pl.Datetime("ms", "Asia/Tokyo")], ids=str
+)
+def test_durations(duration, dtype):
+    days = pl.Series([date(2020, 3, day) for day in (9, 1, 2, 2, 3)]).cast(dtype)
+    result = pl.Series([5, 8, 4, 2, 1]).scale.rolling(duration, order_by=days).max_abs()
+    assert result.to_list() == [1, 1, 0.5, 0.25, 0.25]
+
+
+def test_calendar_months_text_order_and_float32():
+    times = pl.Series([datetime(2021, 2, 27), datetime(2021, 3, 26), datetime(2021, 3, 28)])
+    result = pl.Series([8, 4, 2], dtype=pl.Float32).scale.rolling("1mo", order_by=times).max_abs()
+    assert (result.dtype, result.to_list()) == (pl.Float32, [1, 0.5, 0.5])
+    assert pl.Series([2, 8]).scale.expanding(
+        order_by=pl.Series(["b", "a"])
+    ).max_abs().to_list() == [0.25, None]
+    assert pl.Series([], dtype=pl.Int8).scale.rolling(2, order_by=None).robust().to_list() == []
+
+
+@pytest.mark.parametrize(
+    ("x", "t", "words"),
+    [
+        ([1, math.inf], [1, 2], "'x' holds inf"),
+        ([1, 2], [1, None], "'t' holds null"),
+        ([1, 2], ["a", "b"], "'t' has type String"),
+    ],
+)
+def test_bad_data(x, t, words):
+    with pytest.raises(InvalidOperationError, match=words):
+        pl.DataFrame({"x": x, "t": t}, strict=False).select(
+            X.scale.rolling("2i", order_by="t").standard()
+        )
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda s: s.rolling(3),
+        lambda s: s.expanding(),
+        lambda s: s.rolling(0, order_by="t"),
+        lambda s: s.rolling("-1d", order_by="t"),
+        lambda s: s.rolling("0d", order_by="t"),
+        lambda s: s.rolling("1d", order_by=None),
+        lambda s: s.rolling(3, order_by="t", min_samples=4),
+        lambda s: s.rolling(3, order_by="t").robust(spread="mad"),
+        lambda s: s.rolling(3, order_by="t").standard(weights="w"),
+    ],
+)
+def test_a_bad_argument_raises_at_once(build):
+    with pytest.raises((TypeError, ValueError)):
+        build(X.scale)
