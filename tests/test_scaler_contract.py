@@ -140,7 +140,7 @@ def test_row_order_and_chunks_do_not_matter(op, frame):
 
 @every
 def test_any_name_is_kept(op, frame):
-    odd = pl.DataFrame({name: frame["x"] for name in NAMES})
+    odd = pl.DataFrame(dict.fromkeys(NAMES, frame["x"]))
     expected = op.on(frame["x"].scale)
     scaler = ps.fit(odd.lazy(), op.on(ps.step(NAMES)))
     for result in (

@@ -47,12 +47,31 @@ class KeyIndex:
         ]
         if not self.n_groups:
             return np.zeros(len(columns[0]), np.intp)
+        if self._dense is not None and not pairs[0][0].has_nulls() and pairs[0][1] is True:
+            lowest, places = self._dense
+            return places.take(
+                pairs[0][0].to_numpy().astype(np.int64, copy=False) - lowest, mode="clip"
+            )
         groups = self._table.candidates([keys for keys, _ in pairs])
         found: Any = True
         for known, (keys, intact) in zip(self.columns, pairs, strict=True):
             found = found & known[groups].eq_missing(keys).to_numpy() & intact
         groups[~found] = self.n_groups
         return groups
+
+    @cached_property
+    def _dense(self) -> tuple[int, Array] | None:
+        """For one integer key in a short range: the group of each integer, from one below."""
+        key, *others = self.columns
+        if others or not key.dtype.is_signed_integer() or key.dtype == pl.Int128 or key.has_nulls():
+            return None
+        values = key.to_numpy().astype(np.int64)
+        lowest, highest = int(values.min()) - 1, int(values.max()) + 1
+        if highest - lowest > 4 * len(values) + 10_000 or max(-lowest, highest) > 2**61:
+            return None
+        places = np.full(highest - lowest + 1, self.n_groups)
+        places[values - lowest] = np.arange(len(values))
+        return lowest, places
 
     @cached_property
     def _table(self) -> _HashTable:

@@ -16,7 +16,7 @@ from polars_scale.batch.table import Table
 from polars_scale.bridge import columns, unstable
 from polars_scale.bridge.expressions import column
 from polars_scale.bridge.selection import require_columns
-from polars_scale.kernels.segments import Array, Group, Segments, offsets_of
+from polars_scale.kernels.segments import Group, Segments, offsets_of, places_by_group, scattered
 from polars_scale.kernels.threads import in_parallel
 from polars_scale.statistics.requests import Request, Summary
 from polars_scale.statistics.sample import Formula, MemorySample, Sample, finish
@@ -160,7 +160,7 @@ class _Batch:
     def __init__(
         self, frame: pl.DataFrame, index: KeyIndex | None, reader: Reader, *, from_csv: bool
     ) -> None:
-        self._order = self._sizes = None
+        self._places = self._sizes = None
         if index is None:
             self._streams = reader.streams(frame, 0)
             return
@@ -168,30 +168,20 @@ class _Batch:
         if (group == index.n_groups).any():
             frame, group = frame.filter(group < index.n_groups), group[group < index.n_groups]
         self._streams = reader.streams(frame, group)
-        self._sizes = np.bincount(group, minlength=index.n_groups)
-        self._order = _stable_order(group, index.n_groups)
+        self._places, self._sizes = places_by_group(group, index.n_groups)
 
     def data(self, stream: int) -> Segments:
         """One stream, without the rows that it does not learn from."""
         operation, name, values, *selection = self._streams[stream]
-        order, width, height = self._order, len(values), len(values[0])
+        places, width, height = self._places, len(values), len(values[0])
         data = columns.to_segments(columns.end_to_end(values), np.arange(width + 1) * height)
-        if order is not None and self._sizes is not None:
-            rows = order if width == 1 else (order + data.offsets[:-1, None]).ravel()
-            data = data.take(rows, offsets_of(np.tile(self._sizes, width)))
-            selection = [None if series is None else series[order] for series in selection]
-        selection = [
-            None if series is None else columns.end_to_end([series] * width) for series in selection
-        ]
-        return columns.training_rows(operation, name, data, *selection)
-
-
-def _stable_order(group: Array, n_groups: int) -> Array:
-    """NumPy sorts 16-bit keys by radix, so sort by 16 bits at a time."""
-    order = np.argsort(group.astype(np.uint16), kind="stable")
-    if n_groups > 1 << 16:
-        order = order[np.argsort((group >> 16).astype(np.uint16)[order], kind="stable")]
-    return order
+        arrays = columns.selection_arrays(*selection)
+        if places is not None and self._sizes is not None:
+            rows = places if width == 1 else (places + data.offsets[:-1, None]).ravel()
+            data = data.scatter(rows, offsets_of(np.tile(self._sizes, width)))
+            arrays = [None if array is None else scattered(array, places) for array in arrays]
+        arrays = [None if array is None else np.tile(array, width) for array in arrays]
+        return columns.training_rows(operation, name, data, *arrays)
 
 
 def _pass(

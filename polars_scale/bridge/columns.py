@@ -56,10 +56,11 @@ def unnamed(series: pl.Series) -> pl.Series:
 def end_to_end(parts: list[pl.Series]) -> pl.Series:
     """Columns as one long one, in Float64 if their types differ."""
     joined = parts[0].alias("")
-    if len(parts) > 1 and len({part.dtype for part in parts}) > 1:
+    try:
+        for part in parts[1:]:
+            joined.append(part)
+    except pl.exceptions.SchemaError:
         return end_to_end([part.cast(pl.Float64) for part in parts])
-    for part in parts[1:]:
-        joined.append(part)
     return joined
 
 
@@ -88,17 +89,23 @@ def to_series(values: Array, nulls: pl.Series | Array | None) -> pl.Series:
     return series.set(nulls if isinstance(nulls, pl.Series) else pl.Series(nulls), None)
 
 
+def selection_arrays(
+    fit_on: pl.Series | None = None, weights: pl.Series | None = None
+) -> list[Array | None]:
+    """`fit_on` as a mask, in which null is false, and the weights as floats."""
+    mask = None if fit_on is None else fit_on.cast(pl.Boolean).fill_null(False).to_numpy()
+    return [mask, None if weights is None else to_floats(weights)]
+
+
 def training_rows(
     operation: str,
     column: str,
     data: Segments,
-    fit_on: pl.Series | None = None,
-    weights: pl.Series | None = None,
+    used: Array | None = None,
+    weight: Array | None = None,
 ) -> Segments:
     """The rows that a fit learns from, with their weights."""
-    used = None if fit_on is None else fit_on.cast(pl.Boolean).fill_null(False).to_numpy()
-    if weights is not None:
-        weight = to_floats(weights)
+    if weight is not None:
         counted = (data.values == data.values) & (np.abs(weight) > 0)
         used = counted if used is None else used & counted
         if (bad := used & ((weight < 0) | (weight == np.inf))).any():

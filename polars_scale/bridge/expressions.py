@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
-import numpy as np
 import polars as pl
 import polars.selectors as cs
 
@@ -77,7 +76,10 @@ def _on_lists(
     kernel: GroupKernel, n_inputs: int, dtype: DataType, lists: pl.Series, **_: object
 ) -> pl.Series:
     if len(lists) == 1 and (only := lists[0]) is not None:
-        return pl.Series([kernel(_unpacked(only, n_inputs), None)])
+        result = kernel(_unpacked(only, n_inputs), None)
+        return (
+            pl.Series([result]) if len(result) < 20_000 else result.implode()
+        )  # a copy, or a query
     lists, flat, offsets = flatten(lists)
     return regroup(
         lists, kernel(_unpacked(flat, n_inputs), offsets) if len(flat) else pl.Series(dtype=dtype)
@@ -87,8 +89,13 @@ def _on_lists(
 def flatten(lists: pl.Series) -> tuple[pl.Series, pl.Series, Array]:
     """The lists in one chunk, their elements end to end, and where each list starts."""
     lists = unnamed(lists).rechunk()
-    lengths = lists.list.len().fill_null(0).to_numpy().astype(np.int64)
-    return lists, lists.explode(empty_as_null=False, keep_nulls=False), offsets_of(lengths)
+    lengths = lists.list.len()
+    lengths = lengths.fill_null(0) if lengths.has_nulls() else lengths
+    return (
+        lists,
+        lists.explode(empty_as_null=False, keep_nulls=False),
+        offsets_of(lengths.to_numpy()),
+    )
 
 
 def regroup(lists: pl.Series, flat: pl.Series) -> pl.Series:

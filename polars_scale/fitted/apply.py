@@ -64,6 +64,7 @@ class Transform:
         self.chain, self.suffix = chain, suffix
         self.groups = groups if chain.learned else None
         self.by = self.groups.by if self.groups else []
+        self._checked: object = None
         self._operation = "inverse_transform" if chain.inverse else "transform"
 
     @cached_property
@@ -80,23 +81,29 @@ class Transform:
 
     def eager(self, frame: pl.DataFrame) -> pl.DataFrame:
         """Straight on the columns, with no query to plan."""
-        data = dict(zip(frame.columns, frame.get_columns(), strict=True))
-        self._require(list(data))
-        self.chain.types({name: data[name].dtype for name in self.chain.inputs})
+        names = frame.columns
+        data = dict(zip(names, frame.get_columns(), strict=True))
+        if (layout := (names, frame.dtypes)) != self._checked:
+            self._require(names)
+            self.chain.types(frame.schema)
+            self._checked = layout
         group: Group = self.groups.find([data[name] for name in self.by]) if self.groups else 0
 
         def run(part: Chain) -> list[pl.Series]:
             return part.apply([data[name] for name in part.inputs], group)
 
         parts = [self.chain] if frame.height <= SHORT else self.parts
-        scaled = {
-            name: series
-            for part, outputs in zip(parts, in_parallel(run, parts), strict=True)
-            for name, series in zip(part.outputs, outputs, strict=True)
-        }
-        return pl.DataFrame(
-            data | {name + self.suffix: scaled[name] for name in self.chain.outputs}
-        )
+        scaled: dict[str, pl.Series] = {}
+        for part, outputs in zip(parts, in_parallel(run, parts), strict=True):
+            scaled.update(zip(part.outputs, outputs, strict=True))
+        results = {name: scaled[name].alias(name + self.suffix) for name in self.chain.outputs}
+        if self.suffix:
+            return frame.hstack(list(results.values()))
+        frame = frame.clone()
+        for place, name in enumerate(names):
+            if name in results:
+                frame.replace_column(place, results[name])
+        return frame
 
     def __call__(self, frame: pl.LazyFrame, *, from_csv: bool = False) -> pl.LazyFrame:
         """An expression a column, so that a projection prunes the others."""

@@ -52,7 +52,8 @@ def read(path: Path) -> tuple[list[FittedStep], KeyIndex | None, str]:
     try:
         unseen, by, steps = _members(document.read(path), unseen=str, by=list, steps=list)
         arguments.choice("unseen", unseen, UNSEEN)
-        keys = pl.DataFrame([_read_key(key) for key in by]) if by else None
+        keys = pl.DataFrame(dict(map(_read_key, by))) if by else None
+        _expect(keys is None or keys.width == len(by), "a key column is repeated")
         _expect(keys is None or not keys.is_duplicated().any(), "a key is repeated")
         _expect(bool(steps), "it has no steps")
         n_rows = 1 if keys is None else keys.height + 1
@@ -69,15 +70,15 @@ def _write_key(name: str, key: pl.Series) -> dict[str, Any]:
     return {"name": name, "type": kind, "options": options, "values": text.to_list()}
 
 
-def _read_key(entry: Any) -> pl.Series:
+def _read_key(entry: Any) -> tuple[str, pl.Series]:
     name, kind, options, values = _members(entry, name=str, type=str, options=dict, values=list)
     make, names = _KEY_TYPES[arguments.choice("a key's type", kind, _KEY_TYPES)]
     dtype = make(*_members(options, **dict.fromkeys(names, object)))
     _expect(set(map(type, values)) <= {str, type(None)}, "keys must be text or null")
     text = pl.Series(values, dtype=pl.String)
     if dtype == pl.Boolean:
-        return text.replace_strict({"true": True, "false": False}).cast(dtype).alias(name)
-    return (text.cast(pl.Int64) if dtype.is_temporal() else text).cast(dtype).alias(name)
+        return name, text.replace_strict({"true": True, "false": False}).cast(dtype)
+    return name, (text.cast(pl.Int64) if dtype.is_temporal() else text).cast(dtype)
 
 
 def _write_step(step: FittedStep) -> dict[str, Any]:

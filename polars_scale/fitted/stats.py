@@ -24,11 +24,11 @@ def table(steps: Sequence[FittedStep], index: KeyIndex | None, unseen: str) -> p
         statistic=pl.when(is_global).then("global_" + pl.col("statistic")).otherwise("statistic"),
         group=pl.when(~is_global).then("group"),
     )
-    keys = [
-        key.gather(rows["group"]).alias(f"{name}_key" if name in _SCHEMA else name)
+    keys = {
+        f"{name}_key" if name in _SCHEMA else name: key.gather(rows["group"])
         for name, key in zip(index.names, index.columns, strict=True)
-    ]
-    return pl.DataFrame([*keys, *rows.drop("group")])
+    }
+    return pl.DataFrame(keys | rows.drop("group").to_dict())
 
 
 def _rows(steps: Sequence[FittedStep]) -> Iterator[pl.DataFrame]:

@@ -81,9 +81,10 @@ class FittedStep:
     def _apply_together(
         self, data: dict[str, pl.Series], names: Sequence[str], group: Group, *, inverse: bool
     ) -> None:
-        by_type: dict[pl.DataType, list[str]] = {}
+        by_type: dict[object, list[str]] = {}
         for name in names:
-            by_type.setdefault(data[name].dtype, []).append(name)
+            dtype = data[name].dtype  # its class is the quicker key, where that says it all
+            by_type.setdefault(dtype if vars(dtype) else type(dtype), []).append(name)
         results: dict[str, pl.Series] = {}
         height = len(data[names[0]])
         for alike in by_type.values():

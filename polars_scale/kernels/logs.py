@@ -7,27 +7,30 @@ import numpy as np
 from polars_scale.kernels.segments import Array
 
 
-def log1p(x: Array) -> Array:
+def log1p(x: Array, out: Array | None = None) -> Array:
     """log(1 + x): the plain logarithm, plus what rounding took from the sum."""
     total = x + 1
-    lost = x - (total - 1)
+    result: Array = np.log(total, out=out)
+    lost = total - 1
+    lost -= x
     lost /= total
-    result: Array = np.log(total)
-    result += lost
-    if not np.isfinite(lost).all():
-        return np.where(np.isfinite(lost), result, np.log(total))
+    if np.isnan(lost.min(initial=0)):  # at -1 and at infinity, nothing is lost
+        lost[np.isnan(lost)] = 0
+    result -= lost
     return result
 
 
 def log_ratio(a: Array, b: Any, difference: Array) -> Array:
     """log(a / b), given a - b: accurate when they are close, and when the ratio overflows."""
     ratio = a / b
-    lost = difference / b - (ratio - 1)
-    lost /= np.maximum(ratio, 1)
     result: Array = np.log(ratio)
+    low, high = np.fmin.reduce(ratio, initial=1), np.fmax.reduce(ratio, initial=1)
+    lost = difference / b
+    lost -= ratio - 1
+    lost /= np.maximum(ratio, 1, out=ratio)  # far below 1, it would be only noise
     result += lost
-    if not (np.abs(result) < 700).all():
-        extreme = np.flatnonzero(~(np.abs(result) < 700) & (ratio == ratio))
+    if low < 1e-300 or high > 1e300:
+        extreme = np.flatnonzero(~(np.abs(result) < 690) & (ratio == ratio))
         result[extreme] = np.log(a[extreme]) - np.log(np.broadcast_to(b, a.shape)[extreme])
     return result
 
@@ -37,18 +40,18 @@ def growth(rate: Any, x: Array, *, rough: Any = False) -> Array:
 
     Where `rough` holds, an absolute error of 1e-16 / rate is allowed, for twice the speed.
     """
-    product = rate * x
     if np.all(rough):
-        result: Array = np.exp(product)
+        result: Array = rate * x
+        np.exp(result, out=result)
         result -= 1
         result /= rate
         return result
-    if np.any(rough):
-        result = np.exp(product) - 1
-        result[~rough] = np.expm1(product[~rough])
-    else:
-        result = np.expm1(product)
-    return _over_rate(result, rate, product, x)
+    if not np.any(rough):
+        product = rate * x
+        return _over_rate(np.expm1(product), rate, product, x)
+    result, rows = growth(rate, x, rough=True), np.flatnonzero(~rough)
+    result[rows] = growth(rate[rows], x[rows])
+    return result
 
 
 def inverse_growth(rate: Any, y: Array) -> Array:

@@ -157,9 +157,9 @@ def _integrals(end: Array, rate: Any) -> list[Array]:
     first = (exponential - plain) * inverse
     exponential *= end
     results = [plain, first, (exponential - 2 * first) * inverse]
-    if np.any(slow):
-        for result, series in zip(results, _integral_series(end[slow], rate[slow]), strict=True):
-            result[slow] = series
+    if len(rows := np.flatnonzero(slow)):
+        for result, series in zip(results, _integral_series(end[rows], rate[rows]), strict=True):
+            result[rows] = series
     return results
 
 

@@ -1,10 +1,10 @@
 """Where values fall in sorted tables, one table a group."""
 
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 
-from polars_scale.kernels.segments import Array, Group, Segments, offsets_of
+from polars_scale.kernels.segments import Array, Group, Segments, at, offsets_of
 from polars_scale.kernels.threads import BLOCK, blocks, in_parallel
 
 Side = Literal["left", "right"]
@@ -29,8 +29,8 @@ def search(table: Segments, values: Array, group: Group, side: Side = "right") -
         if (guide := guides.get(group)) is None:
             if len(guides) >= _MAX_GUIDES:
                 guides.clear()
-            guide = guides[group] = _Guide.of(entries)
-        return guide.search(entries, values)
+            guide = guides[group] = _Guide(entries)
+        return guide.search(values)
     return entries.searchsorted(values, side)
 
 
@@ -64,9 +64,9 @@ def class_offsets(edges: Segments) -> Array:
     return offsets_of(edges.lengths + 1)
 
 
-def _bisect(table: Segments, values: Array, group: slice | Array, side: str) -> Array:
+def _bisect(table: Segments, values: Array, group: Group, side: str) -> Array:
     """A binary search of all rows at once."""
-    start, length = table.offsets[:-1][group], table.lengths[group]
+    start, length = at(table.offsets[:-1], group), at(table.lengths, group)
     passed = np.greater_equal if side == "right" else np.greater
     position, end = start.copy(), start + length
     for bit in reversed(range(int(length.max(initial=0)).bit_length())):
@@ -77,40 +77,42 @@ def _bisect(table: Segments, values: Array, group: slice | Array, side: str) -> 
     return position
 
 
-def _ordered_bits(values: Array) -> Array:
-    """Integers in the order of the floats, halved so that differences cannot wrap."""
-    bits = (values + 0.0).view(np.int64)
-    keys: Array = (bits >> 1) ^ ((bits >> 63) & (2**62 - 1))
+def _ordered_bits(values: Array, *, signed: bool) -> Array:
+    """Integers in the order of the floats, halved so that differences cannot wrap.
+
+    Unless `signed`, negative floats only come below all others.
+    """
+    bits = values.view(np.int64)
+    keys: Array = bits >> 1
+    if signed:
+        keys ^= (bits >> 63) & (2**62 - 1)
     return keys
 
 
-class _Guide(NamedTuple):
+class _Guide:
     """The first entry for each pattern of top bits: most searches then take one comparison."""
 
-    lowest: int
-    shift: int
-    first: Array
-    padded: Array
-    after_ties: Array
-
-    @classmethod
-    def of(cls, entries: Array) -> "_Guide":
-        keys = _ordered_bits(entries)
-        shift = (int(keys[-1] - keys[0]) // _GUIDE_CELLS).bit_length()
-        cells = (keys - keys[0]) >> shift
+    def __init__(self, entries: Array) -> None:
+        self.entries, self.padded = entries, np.append(entries, np.nan)
+        self.signed = bool(entries[0] < 0)
+        keys = _ordered_bits(entries + 0.0, signed=self.signed)
+        self.lowest, self.shift = keys[0], (int(keys[-1] - keys[0]) // _GUIDE_CELLS).bit_length()
+        cells = (keys - keys[0]) >> self.shift
         index = np.arange(len(entries) + 1, dtype=np.min_scalar_type(len(entries)))
-        first = np.repeat(index, np.diff(cells, prepend=-1, append=cells[-1] + 1))
-        after_ties = np.append(entries.searchsorted(entries, "right"), len(entries))
-        # Entry 2i is where a search stops if its value is below entries[i], else entry 2i + 1.
-        outcomes = np.stack([np.arange(len(entries) + 1), after_ties], axis=1).ravel()
-        return cls(int(keys[0]), shift, first, np.append(entries, np.nan), outcomes)
+        self.first = np.repeat(index, np.diff(cells, prepend=-1, append=cells[-1] + 1))
+        self.is_crowded = (np.diff(cells) == 0).any() or (entries == 0).any()  # -0.0 comes early
+        self.ties = None
+        if (entries[1:] == entries[:-1]).any():
+            self.ties = np.append(entries.searchsorted(entries, "right") - index[:-1], 0)
 
-    def search(self, entries: Array, values: Array) -> Array:
-        cells = _ordered_bits(values)
+    def search(self, values: Array) -> Array:
+        cells = _ordered_bits(values, signed=self.signed)
         cells -= self.lowest
         cells >>= self.shift
-        first = self.first.take(cells, mode="clip").astype(np.intp)
-        counts = self.after_ties.take(2 * first + (values >= self.padded.take(first)))
-        crowded = np.flatnonzero(values >= self.padded.take(counts))
-        counts[crowded] = entries.searchsorted(values[crowded], "right")
+        counts = self.first.take(cells, mode="clip").astype(np.intp)
+        passed = values >= self.padded.take(counts, mode="clip")
+        counts += passed if self.ties is None else self.ties.take(counts, mode="clip") * passed
+        if self.is_crowded:
+            rest = np.flatnonzero(values >= self.padded.take(counts, mode="clip"))
+            counts[rest] = self.entries.searchsorted(values[rest], "right")
         return counts

@@ -4,15 +4,34 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
 
+from polars_scale.kernels import buffers
 from polars_scale.kernels.threads import BLOCK, blocks, in_parallel
 
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
-Group: TypeAlias = int | slice | Array
-"""An index into per-group arrays that gives each row its own value, or one value for all."""
+Term: TypeAlias = Array | tuple[Array, Array]
+"""A value a row, or two factors of one."""
+
+
+class Runs(NamedTuple):
+    """Rows in consecutive groups, from group `first` on."""
+
+    first: int
+    lengths: Array
+
+
+Group: TypeAlias = int | slice | Array | Runs
+"""The groups of some rows: one for all, one each in order, a number each, or runs."""
+
+
+def at(statistic: Array, group: Group) -> Any:
+    """A per-group statistic for each row, or one value if they share a group."""
+    if isinstance(group, Runs):
+        return statistic[group.first : group.first + len(group.lengths)].repeat(group.lengths)
+    return statistic.take(group) if isinstance(group, np.ndarray) else statistic[group]
 
 
 class Rows(NamedTuple):
@@ -24,10 +43,12 @@ class Rows(NamedTuple):
     """What rounding to Float64 took from integers beyond 2**53."""
     precision: type[np.floating[Any]] = np.float64
     """The float type that the values were stored in."""
+    out: Array | None = None
+    """Where the result is going. A formula that builds it there saves a copy."""
 
     def at(self, statistic: Array) -> Any:
         """A per-group statistic, for these rows."""
-        return statistic[self.group]
+        return at(statistic, self.group)
 
     def finite(self) -> Array:
         """The values, with NaN in place of infinity."""
@@ -35,8 +56,10 @@ class Rows(NamedTuple):
 
     def minus(self, origin: Array) -> Array:
         """The values less a per-group origin, with nothing lost on wide integers."""
-        difference: Array = self.values - origin[self.group]
-        return difference if self.residual is None else difference + self.residual
+        difference: Array = np.subtract(self.values, self.at(origin), out=self.out)
+        if self.residual is not None:
+            difference += self.residual
+        return difference
 
 
 def offsets_of(lengths: Array) -> Array:
@@ -51,6 +74,51 @@ def ranges(starts: Array, lengths: Array) -> Array:
     offsets = offsets_of(lengths)
     indices: Array = np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], lengths)
     return indices
+
+
+def places_by_group(group: Array, n_groups: int) -> tuple[Array, Array]:
+    """Where each row goes if rows are sorted stably by group, and the size of each group."""
+    pieces = blocks(len(group), max(BLOCK, 4 * n_groups))
+    counts = np.array(
+        [np.bincount(group[block], minlength=n_groups) for block in pieces], np.int64
+    ).reshape(-1, n_groups)
+    sizes, places = counts.sum(axis=0), buffers.empty(len(group), np.intp)
+    starts = offsets_of(sizes)[:-1] + counts.cumsum(axis=0) - counts
+
+    def fill(i: int) -> None:
+        own = group[pieces[i]]
+        order = own.astype(np.uint16).argsort(kind="stable")  # NumPy sorts 16 bits by radix
+        if n_groups > 1 << 16:
+            order = order[(own >> 16).astype(np.uint16)[order].argsort(kind="stable")]
+        places[pieces[i]][order] = ranges(starts[i], counts[i])
+
+    in_parallel(fill, range(len(pieces)))
+    return places, sizes
+
+
+def scattered(values: Array, places: Array) -> Array:
+    """Each value at its place. With few groups this is kinder to the cache than gathering."""
+    result = buffers.empty(len(values), values.dtype)
+    result[places] = values
+    return result
+
+
+def all_finite(values: Array) -> bool:
+    """Whether there is no NaN and no infinity. A sum of squares is the quickest look."""
+    return bool(len(values) == BLOCK and np.isfinite(_total((values, values)))) or bool(
+        np.isfinite(values).all()
+    )
+
+
+def _product(term: Term) -> Array:
+    return term[0] * term[1] if isinstance(term, tuple) else term
+
+
+def _total(term: Term) -> Any:
+    """Products add up as short dot products, which are quick and lose few digits."""
+    if not isinstance(term, tuple) or len(term[0]) % 512:
+        return np.add.reduce(_product(term))
+    return np.add.reduce(np.vecdot(term[0].reshape(-1, 512), term[1].reshape(-1, 512)))
 
 
 class Segments:
@@ -81,9 +149,8 @@ class Segments:
         cls, values: Array, groups: Array, n_groups: int, weights: Array | None = None
     ) -> Segments:
         """Values in any order, each with the number of its group."""
-        order = np.argsort(groups, kind="stable")
-        offsets = offsets_of(np.bincount(groups, minlength=n_groups))
-        return cls(values[order], offsets, None if weights is None else weights[order])
+        places, sizes = places_by_group(groups, n_groups)
+        return cls(values, None, weights).scatter(places, offsets_of(sizes))
 
     @classmethod
     def concatenate(cls, parts: Sequence[Segments]) -> Segments:
@@ -107,12 +174,17 @@ class Segments:
 
     def take(self, rows: Array, offsets: Array) -> Segments:
         """The given rows, grouped by `offsets`."""
-        values, weights, residual = (
-            None if array is None else array.take(rows)
-            for array in (self.values, self.weights, self.residual)
+        return self._moved(
+            lambda a: a.take(rows, out=buffers.empty(len(rows), a.dtype), mode="clip"), offsets
         )
-        assert values is not None
-        return Segments(values, offsets, weights, residual, self.precision)
+
+    def scatter(self, places: Array, offsets: Array) -> Segments:
+        """Each row at its place, grouped by `offsets`."""
+        return self._moved(lambda array: scattered(array, places), offsets)
+
+    def _moved(self, move: Callable[[Array], Array], offsets: Array) -> Segments:
+        weights, residual = (None if a is None else move(a) for a in (self.weights, self.residual))
+        return Segments(move(self.values), offsets, weights, residual, self.precision)
 
     def keep(self, rows: Array) -> Segments:
         """The rows at increasing indices, or under a mask, each still in its group."""
@@ -149,20 +221,14 @@ class Segments:
         result[filled] = ufunc.reduceat(self.values, self.offsets[:-1][filled])
         return result
 
-    def rows(self, block: slice) -> Rows:
+    def rows(self, block: slice, out: Array | None = None) -> Rows:
         """A block of rows, ready for a formula."""
-        first, offsets = self._span(block)
-        group = (
-            first
-            if offsets is None
-            else np.repeat(np.arange(first, first + len(offsets) - 1), np.diff(offsets))
-        )
         residual = None if self.residual is None else self.residual[block]
-        return Rows(self.values[block], group, residual, self.precision)
+        return Rows(self.values[block], self._groups_in(block), residual, self.precision, out)
 
     def map(self, formula: Callable[[Rows], Array]) -> Segments:
         """`formula` of every row."""
-        result = np.empty(len(self.values))
+        result = buffers.empty(len(self.values))
 
         def fill(block: slice) -> None:
             result[block] = formula(self.rows(block))
@@ -170,17 +236,20 @@ class Segments:
         in_parallel(fill, blocks(len(result)))
         return self.like(result)
 
-    def sums(self, terms: Callable[[Rows], Sequence[Array]]) -> Array:
+    def sums(self, terms: Callable[[Rows], Sequence[Term]]) -> Array:
         """The weighted sum of each term in each group: a row a term, a column a group."""
 
         def add(block: slice) -> tuple[int, Any]:
-            first, offsets = self._span(block)
-            columns = terms(self.rows(block))
+            x = self.rows(block)
+            columns = terms(x)
             if self.weights is not None:
-                columns = [column * self.weights[block] for column in columns]
-            if offsets is None:
-                return first, [[np.add.reduce(column)] for column in columns]
-            return first, [Segments(column, offsets).reduce(np.add) for column in columns]
+                columns = [(_product(term), self.weights[block]) for term in columns]
+            if not isinstance(x.group, Runs):
+                return cast(int, x.group), [[_total(term)] for term in columns]
+            first, lengths = x.group
+            starts = lengths.cumsum() - lengths
+            totals = [np.add.reduceat(_product(term), starts) for term in columns]
+            return first, np.where(lengths > 0, totals, 0)
 
         parts = in_parallel(add, blocks(len(self.values)))
         if not parts:
@@ -192,16 +261,16 @@ class Segments:
             totals[:, first : first + len(part[0])] += part
         return totals
 
-    def _span(self, block: slice) -> tuple[int, Array | None]:
-        """The first group in a block, and offsets within the block if it holds several."""
+    def _groups_in(self, block: slice) -> int | Runs:
         if self.n_groups == 1:
-            return 0, None
+            return 0
         first, last = self.offsets.searchsorted((block.start, block.stop - 1), "right") - 1
         if first == last:
-            return int(first), None
-        offsets = self.offsets[first : last + 2] - block.start
-        offsets[0], offsets[-1] = 0, block.stop - block.start
-        return int(first), offsets
+            return int(first)
+        lengths = self.lengths[first : last + 1].copy()
+        lengths[0] -= block.start - self.offsets[first]
+        lengths[-1] -= self.offsets[last + 1] - block.stop
+        return Runs(int(first), lengths)
 
     def similar_groups(self) -> list[Array]:
         """The groups that hold values, in sets of similar length and about a block in all."""
@@ -225,7 +294,7 @@ class Segments:
     @cached_property
     def sorted(self) -> Segments:
         """Each group in increasing order, NaN last. Weights follow their values."""
-        values = np.empty_like(self.values)
+        values = buffers.empty(len(self.values), self.values.dtype)
         weights = None if self.weights is None else np.empty_like(self.weights)
 
         def sort(groups: Array) -> None:

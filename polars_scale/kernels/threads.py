@@ -11,7 +11,7 @@ import numpy as np
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-BLOCK = 1 << 16
+BLOCK = 1 << 17
 _CORES = int(os.environ.get("POLARS_MAX_THREADS") or os.cpu_count() or 1)
 _POOL = ThreadPoolExecutor(_CORES, thread_name_prefix="polars_scale")
 _working: set[int] = set()

@@ -54,19 +54,22 @@ def nth_smallest(order: Array, start: Array, end: Array, ranks: Array) -> Array:
     keys = np.empty(len(order), np.int32)
     keys[order] = np.arange(len(order), dtype=np.int32)
     rank = ranks.astype(np.int32)
-    low, high = (np.broadcast_to(bound, rank.shape).astype(np.int32) for bound in (start, end))
+    bounds = np.empty((2, *rank.shape), np.int32)
+    bounds[0], bounds[1] = start, end
     zeros_before = np.zeros(len(keys) + 1, np.int32)
     for bit in reversed(range((len(keys) - 1).bit_length())):
         is_zero = (keys & (1 << bit)) == 0
         np.cumsum(is_zero, out=zeros_before[1:])
         keys = np.concatenate([keys.compress(is_zero), keys.compress(~is_zero)])
-        for row_rank, row_low, row_high in zip(rank, low, high, strict=True):
-            low_zeros, high_zeros = zeros_before.take(row_low), zeros_before.take(row_high)
-            zeros = high_zeros - low_zeros
-            to_ones = (zeros - 1 - row_rank) >> 31  # all bits set where the rank is past them
-            row_rank -= zeros & to_ones
-            for bound, before in ((row_low, low_zeros), (row_high, high_zeros)):
-                bound += zeros_before[-1] - 2 * before
-                bound &= to_ones
-                bound += before
-    return order.take(keys.take(low))
+        before = zeros_before.take(bounds, mode="clip")
+        zeros = before[1] - before[0]
+        to_ones = (rank >= zeros).astype(np.int32)
+        zeros *= to_ones
+        rank -= zeros
+        # Among the zeros a bound moves to `before`; among the ones, to all zeros plus the rest.
+        bounds += zeros_before[-1]
+        bounds -= before
+        bounds -= before
+        bounds *= to_ones
+        bounds += before
+    return order.take(keys.take(bounds[0]))

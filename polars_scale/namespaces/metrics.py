@@ -112,9 +112,3 @@ def metrics(truth: object) -> object:
     if isinstance(truth, pl.Series):
         return SeriesMetrics(truth)
     return ExprMetrics(to_expr("truth", truth))
-
-
-pl.api.register_expr_namespace("metrics")(ExprMetrics)
-pl.api.register_series_namespace("metrics")(SeriesMetrics)
-pl.api.register_dataframe_namespace("metrics")(FrameMetrics)
-pl.api.register_lazyframe_namespace("metrics")(FrameMetrics)

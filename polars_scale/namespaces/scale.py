@@ -168,9 +168,3 @@ def scale(column: object) -> ExprScale | SeriesScale | FrameScale:
     if isinstance(column, pl.Series):
         return SeriesScale(column)
     return ExprScale(to_expr("column", column))
-
-
-pl.api.register_expr_namespace("scale")(ExprScale)
-pl.api.register_series_namespace("scale")(SeriesScale)
-pl.api.register_dataframe_namespace("scale")(FrameScale)
-pl.api.register_lazyframe_namespace("scale")(FrameScale)

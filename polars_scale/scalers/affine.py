@@ -56,7 +56,7 @@ class Affine(Scaling):
 
     def forward(self, x: Rows, c: Learned) -> Array:
         if "centre" not in c:
-            return np.asarray(x.values / x.at(c["divisor"]))
+            return np.asarray(np.divide(x.values, x.at(c["divisor"]), out=x.out))
         z = x.minus(c["centre"])
         if "residual" in c:
             z -= x.at(c["residual"])
@@ -64,7 +64,7 @@ class Affine(Scaling):
         return z
 
     def inverse(self, z: Rows, c: Learned) -> Array:
-        x: Array = z.values * z.at(c["divisor"])
+        x: Array = np.multiply(z.values, z.at(c["divisor"]), out=z.out)
         for term in ("residual", "centre"):
             if term in c:
                 x += z.at(c[term])

@@ -13,7 +13,7 @@ from polars_scale.bridge.columns import DataType, to_floats
 from polars_scale.kernels import decimals
 from polars_scale.kernels.classes import surviving_classes
 from polars_scale.kernels.search import class_offsets, search
-from polars_scale.kernels.segments import Array, Group, Rows, Segments, offsets_of
+from polars_scale.kernels.segments import Array, Group, Rows, Segments, at, offsets_of
 from polars_scale.scalers.base import Learned, Scaling, Unfittable
 from polars_scale.statistics.clusters import kmeans_edges
 from polars_scale.statistics.requests import Extremes, Tally
@@ -99,11 +99,11 @@ class Bins(Scaling):
     def bounds(self, index: Rows, c: Learned) -> tuple[Array, Array]:
         """The ends of each class, infinite where it is open. NaN if there is no such class."""
         edges, group = self.edges(index, c)
-        k, last = index.values, edges.lengths[group]
+        k, last = index.values, at(edges.lengths, group)
         known = (k >= 0) & (k <= last)
         if not len(edges.values):
             return np.where(known, -np.inf, np.nan), np.where(known, np.inf, np.nan)
-        right = np.where(known, k, 0).astype(np.intp) + edges.offsets[:-1][group]
+        right = np.where(known, k, 0).astype(np.intp) + at(edges.offsets[:-1], group)
         low = np.where(k == 0, -np.inf, edges.values.take(right - 1, mode="clip"))
         high = np.where(k == last, np.inf, edges.values.take(right, mode="clip"))
         return np.where(known, low, np.nan), high

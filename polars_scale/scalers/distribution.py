@@ -59,24 +59,41 @@ class Quantile(Scaling):
         }
 
     def forward(self, x: Rows, c: Learned) -> Array:
-        inside = x.values.clip(x.at(c["min"]), x.at(c["max"]))
-        step = search(c["knots"], inside, x.group).astype(np.intp, copy=False) - 1
+        low, high, last = x.at(c["min"]), x.at(c["max"]), x.at(c["last"])
+        below, above = x.values < low, x.values > high
+        step = search(c["knots"], x.values, x.group).astype(np.intp, copy=False)
+        step -= 1
         knot = step + x.at(c["knots"].offsets[:-1])
-        share = inside - c["values"].take(knot)
-        tie = None if c["to_middle"] is None else c["to_middle"].take(knot) * (share == 0)
-        share /= c["gaps"].take(knot)
+        share = x.values - c["values"].take(knot, mode="clip")
+        tie = (
+            None
+            if c["to_middle"] is None
+            else c["to_middle"].take(knot, mode="clip") * (share == 0)
+        )
+        share /= c["gaps"].take(knot, mode="clip")
         if tie is not None:
             share += tie
-        last = x.at(c["last"])
-        lower = _position(step + share, last, x.values, inside)
+        if not np.all(last):  # one knot: its value is in the middle
+            share += 0.5 * (last == 0)
+            last = np.maximum(last, 1)
+        steps = step.astype(float)
+        if below.any() or above.any():
+            outside = below | above
+            steps, share = np.where(outside, last * above, steps), np.where(outside, 0, share)
+
         if self.output == "uniform":
-            return lower
+            steps += share
+            return np.asarray(np.divide(steps, last, out=x.out))
         # Each tail is measured from its own end, where it has all its digits.
-        upper = _position((last - step) - share, last, inside, x.values)
-        count = x.at(c["count"])
-        z = normal.tail_quantile((np.minimum(lower, upper) * (count - 1) + 0.5) / count)
-        np.copysign(z, lower - upper, out=z)
-        return z
+        upper = last - steps
+        upper -= share
+        steps += share
+        count, area = x.at(c["count"]), np.minimum(steps, upper)
+        area *= (count - 1) / (count * last)
+        area += 0.5 / count
+        area[steps == upper] = 0.5
+        steps -= upper
+        return np.asarray(np.copysign(normal.tail_quantile(area), steps, out=x.out))
 
     def inverse(self, z: Rows, c: Learned) -> Array:
         position, last = z.values, z.at(c["last"])
@@ -94,17 +111,6 @@ class Quantile(Scaling):
         knot = step.astype(np.intp) + z.at(c["knots"].offsets[:-1])
         low, high = (c["values"].take(knot + ahead, mode="clip") for ahead in (0, place > step))
         return between(low, high, place - step)
-
-
-def _position(steps: Array, last: Array, value: Array, limit: Array) -> Array:
-    """Steps as a share of all steps: 0 where `value` is below `limit`, and 1 above."""
-    position: Array = steps / last
-    if not np.all(last):
-        np.copyto(position, 0.5, where=(last == 0) & (value == limit))
-    if (value != limit).any():
-        position[value < limit] = 0
-        position[value > limit] = 1
-    return position
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -128,7 +134,7 @@ class Winsorize(Scaling):
         return {"count": await sample.count(), "lower": lower, "upper": upper}
 
     def forward(self, x: Rows, c: Learned) -> Array:
-        return np.asarray(x.values.clip(x.at(c["lower"]), x.at(c["upper"])))
+        return np.asarray(x.values.clip(x.at(c["lower"]), x.at(c["upper"]), out=x.out))
 
     def inverse(self, z: Rows, c: Learned) -> Array:
         return z.values

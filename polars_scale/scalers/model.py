@@ -9,6 +9,7 @@ import polars as pl
 
 from polars_scale.bridge import columns
 from polars_scale.errors import DataError, bad_value
+from polars_scale.kernels import buffers, segments
 from polars_scale.kernels.segments import Array, Group, Rows, Segments
 from polars_scale.kernels.threads import blocks, in_parallel
 from polars_scale.scalers.base import INFINITE, Learned, Scaling, Unfittable
@@ -63,15 +64,15 @@ class Model:
 
         codes = None if inverse else scaling.code_type
         dtype = codes or (np.float32 if data.precision is np.float32 else np.float64)
-        result = np.empty(len(series), dtype)
+        result = buffers.empty(len(series), dtype)
 
         def fill(block: slice) -> Array | None:
-            rows = data.rows(block)
+            out = result[block]
+            rows = data.rows(block, out if dtype is np.float64 else None)
             if not consecutive:
-                rows = rows._replace(
-                    group=(given if isinstance(given, int) else given[block]) + first_row
-                )
-            return self.evaluate(rows, result[block], column, inverse=inverse)
+                own = given if isinstance(given, int) else given[block]
+                rows = rows._replace(group=own + first_row if first_row else own)
+            return self.evaluate(rows, out, column, inverse=inverse)
 
         pieces = blocks(len(result))
         nulls: Any = None
@@ -92,7 +93,8 @@ class Model:
         """Write one block's results to `out`. Returns a mask of the rows that must be null."""
         scaling = self.scaling
         values = (scaling.inverse if inverse else scaling.forward)(x, self.coefficients)
-        out[:] = values
+        if values is not out:
+            out[:] = values
         is_float = out.dtype.kind == "f"
         nulls = None if is_float or not np.isnan(x.values.min()) else np.isnan(x.values)
         unfitted: Any = False
@@ -100,7 +102,7 @@ class Model:
             nulls = np.broadcast_to(unfitted, out.shape) | (False if nulls is None else nulls)
 
         checked = out if is_float else values
-        if checked.dtype.kind != "f" or np.isfinite(checked).all():
+        if checked.dtype.kind != "f" or segments.all_finite(checked):
             return nulls
         failed = np.isnan(checked) & (x.values == x.values)
         failed |= np.isinf(checked) & np.isfinite(x.values)

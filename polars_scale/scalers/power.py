@@ -43,7 +43,7 @@ class Log(Scaling):
         if self.shift == 1:
             z = logs.log1p(x.values)
         else:
-            z = np.log(x.values + self.shift if self.shift else x.values)
+            z = np.log(x.values + self.shift if self.shift else x.values, out=x.out)
         return z if self.base == math.e else z / math.log(self.base)
 
     def inverse(self, z: Rows, c: Learned) -> Array:
@@ -61,7 +61,7 @@ class Log1p(Scaling):
     name = "log1p"
 
     def forward(self, x: Rows, c: Learned) -> Array:
-        return logs.log1p(x.values)
+        return logs.log1p(x.values, x.out)
 
     def inverse(self, z: Rows, c: Learned) -> Array:
         return np.expm1(z.values)
@@ -133,7 +133,9 @@ class Power(Scaling):
         if not self.standardizes:
             return learned
         rate = power.rate_of(lmbda, family.side(pivot))
-        moments = await distances.map(partial(_curve, rate, family.kink(pivot))).moments()
+        span = np.abs(family.distance(extremes.max, pivot) - family.distance(extremes.min, pivot))
+        rough = (np.abs(rate) * span > 0.01) & (self.lmbda is None)
+        moments = await distances.map(partial(_curve, rate, family.kink(pivot), rough)).moments()
         constant = extremes.min == extremes.max
         mean, std = (np.where(constant, 0, value) for value in (moments.mean, moments.std))
         return learned | {"pivot": pivot, "mean": mean, "std": std}
@@ -173,8 +175,8 @@ def _distance(family: BoxCoxFamily, pivot: Array, x: Rows) -> Array:
     return family.distance(x.values, x.at(pivot))
 
 
-def _curve(rate: Array, kink: Array, distance: Rows) -> Array:
-    return power.curve(distance.values, distance.at(rate), distance.at(kink))
+def _curve(rate: Array, kink: Array, rough: Array, x: Rows) -> Array:
+    return power.curve(x.values, x.at(rate), x.at(kink), rough=x.at(rough))
 
 
 class YeoJohnson(Power):

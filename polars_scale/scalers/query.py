@@ -62,6 +62,6 @@ def _fit_and_apply(
 ) -> pl.Series:
     series = inputs[0]
     data = columns.to_segments(series, offsets)
-    selection = dict(zip(roles, inputs[1:], strict=True))
-    sample = MemorySample(columns.training_rows(scaling.name, name, data, **selection))
+    selection = columns.selection_arrays(**dict(zip(roles, inputs[1:], strict=True)))
+    sample = MemorySample(columns.training_rows(scaling.name, name, data, *selection))
     return Model(scaling, finish(learn_statistics(scaling, sample, name))).apply(series, name, data)

@@ -168,5 +168,5 @@ def _blocks(lengths: Array) -> list[slice]:
     """Blocks at least as long as the window that they start with, so that work stays linear."""
     bounds = [0]
     while bounds[-1] < len(lengths):
-        bounds.append(bounds[-1] + max(BLOCK // 4, int(lengths[bounds[-1]])))
+        bounds.append(bounds[-1] + max(BLOCK // 8, int(lengths[bounds[-1]])))
     return [slice(*bounds[i : i + 2]) for i in range(len(bounds) - 1)]

@@ -76,27 +76,31 @@ class UnitNormRows(Scaling):
         result = np.empty_like(matrix)
 
         def fill(block: slice) -> None:
-            rows = matrix[block].astype(np.float64)
-            norms = self._norms(rows)
-            unsure = np.flatnonzero(~((norms > 1e-140) & (norms < 1e140)))
+            rows, limit = matrix[block], np.finfo(matrix.dtype).max ** 0.45
+            norms = self._norms(rows.astype(np.float64, copy=False))
+            np.divide(rows, norms.astype(rows.dtype)[:, None], out=result[block])
+            unsure = np.flatnonzero(~((norms > 1 / limit) & (norms < limit)))
             if len(unsure):  # missing values, zeros, or squares that overflow or underflow
-                hard = rows[unsure]
+                hard = rows[unsure].astype(np.float64)
                 if np.isinf(hard).any():
                     row, element = np.argwhere(np.isinf(hard))[0]
                     problem = "leaves its row without a norm; replace it with null"
                     raise bad_value(self.name, names[element], hard[row, element], problem)
                 largest = np.fmax.reduce(np.abs(hard), axis=1, initial=0, keepdims=True)
-                rows[unsure] = hard = hard / np.where(largest > 0, largest, 1)
-                norms[unsure] = np.maximum(self._norms(np.nan_to_num(hard)), 1)
-            rows /= norms[:, None]
-            result[block] = rows
+                hard /= np.where(largest > 0, largest, 1)
+                result[block][unsure] = (
+                    hard / np.maximum(self._norms(np.nan_to_num(hard)), 1)[:, None]
+                )
 
-        in_parallel(fill, blocks(len(matrix), max(1, BLOCK // matrix.shape[1])))
+        in_parallel(fill, blocks(len(matrix), max(1, 2 * BLOCK // matrix.shape[1])))
         return result
 
     def _norms(self, rows: Array) -> Array:
         if self.norm == "l2":
-            return np.asarray(np.sqrt(np.einsum("ij,ij->i", rows, rows)))
+            is_long = rows.shape[1] > 32 and rows.flags.c_contiguous
+            return np.asarray(
+                np.sqrt(np.vecdot(rows, rows) if is_long else np.einsum("ij,ij->i", rows, rows))
+            )
         return np.asarray(
             (np.add if self.norm == "l1" else np.maximum).reduce(np.abs(rows), axis=1)
         )

@@ -151,5 +151,5 @@ def _row_terms(
                     raise bad_value(strict_metric, name, values[outside][0], problem)
                 terms[block][outside] = np.nan
 
-    in_parallel(fill, blocks(len(terms), BLOCK // 2))
+    in_parallel(fill, blocks(len(terms), BLOCK))
     return columns.to_series(terms, inputs[0].is_null() if inputs[0].has_nulls() else None)

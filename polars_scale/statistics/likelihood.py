@@ -1,13 +1,13 @@
 """The λ of a power transform, by maximum likelihood, for all groups at once."""
 
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from polars_scale.kernels import power
 from polars_scale.kernels.power import BoxCoxFamily
-from polars_scale.kernels.segments import Array, Rows, Segments
+from polars_scale.kernels.segments import Array, Rows, Runs, Segments
 from polars_scale.kernels.threads import blocks, in_parallel
 from polars_scale.statistics.requests import Additive, Extremes, Sums
 from polars_scale.statistics.sample import MemorySample, Sample
@@ -46,8 +46,9 @@ class _Sketch(Additive):
         def add(block: slice) -> tuple[int, list[Array]]:
             x = batch.rows(block)
             bits = self.family.to_bits(x.values)
-            start = int(np.min(x.group)) * _BINS  # type: ignore[arg-type]
-            bins = (bits >> x.at(self.shift)) + (x.at(base) - start)
+            start = (x.group.first if isinstance(x.group, Runs) else cast(int, x.group)) * _BINS
+            bins = bits >> x.at(self.shift)
+            bins += x.at(base - start)
             place = (bits & x.at(mask)) * x.at(width)
             square = place * place
             return start, [
@@ -135,7 +136,9 @@ async def best_lambda(
             break
         stretch = np.maximum(rate * top, rate * bottom - drop * np.minimum(bottom - kink, 0))
         shrink = np.exp(-stretch) if (stretch > 100).any() else None
-        terms = partial(_terms, 1 / reach, np.where(active, rate, 0), kink, drop, shrink)
+        terms = partial(
+            _terms, 1 / reach, np.where(active, rate, rate[active][0]), kink, drop, shrink
+        )
         slope, curvature = _derivatives(await distances.ask(Sums(terms, active)) / extremes.n)
         rising = slope > 0
         low, low_tried = np.where(rising, low, rate), low_tried | ~rising
@@ -148,7 +151,7 @@ async def best_lambda(
         fallback = np.where(untried, limit, (low + high) / 2)
         scale = np.maximum(np.minimum(reach, 1), np.abs(rate))
         rate = np.where(active, np.where(inside, rate + step, fallback), rate)
-        active &= ~(inside & (step**2 <= 1e-8 * np.minimum(scale, 1) + 1e-28))
+        active &= ~(inside & (step**2 <= 1e-7 * scale + 1e-28))
         active &= high - low > 1e-10 * scale + 1e-15
     lmbda = power.rate_of(rate / reach, side).clip(*limits)
     return np.where(extremes.min == extremes.max, 1.0, lmbda)

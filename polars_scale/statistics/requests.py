@@ -9,7 +9,8 @@ from typing import Generic, NamedTuple, TypeVar
 import numpy as np
 
 from polars_scale.kernels.search import split
-from polars_scale.kernels.segments import Array, Rows, Segments
+from polars_scale.kernels.segments import Array, Rows, Segments, Term
+from polars_scale.kernels.threads import BLOCK, blocks
 
 Summary = TypeVar("Summary")
 
@@ -56,11 +57,15 @@ class ExtremesRequest(Request[Extremes]):
     skips_nan = True
 
     def summarize(self, batch: Segments) -> Extremes:
-        low = batch.reduce(np.minimum, np.inf)
-        if np.isnan(low).any():
+        if batch.n_groups == 1 and len(batch.values) > BLOCK:  # by blocks, memory is read once
+            parts = (batch.values[block] for block in blocks(len(batch.values), 2 * BLOCK))
+            ends = np.array([(part.min(), part.max()) for part in parts])
+            low, high = ends[:, :1].min(axis=0), ends[:, 1:].max(axis=0)
+        else:
+            low, high = batch.reduce(np.minimum, np.nan), batch.reduce(np.maximum, np.nan)
+        if batch.lengths[np.isnan(low)].any():
             return self.summarize(batch.without_nan())
-        low[batch.lengths == 0] = np.nan
-        return Extremes(batch.lengths, low, batch.reduce(np.maximum, np.nan))
+        return Extremes(batch.lengths, low, high)
 
     def merge(self, a: Extremes, b: Extremes) -> Extremes:
         return Extremes(a.n + b.n, np.fmin(a.min, b.min), np.fmax(a.max, b.max))
@@ -73,12 +78,19 @@ class MomentsRequest(Request[Moments]):
 
     def summarize(self, batch: Segments) -> Moments:
         weight = total_weight(batch)
-        mean = _mean(batch, weight)
-        if np.isnan(mean[weight > 0]).any() and (present := batch.without_nan()) is not batch:
+        if not len(batch.values):
+            return Moments(batch.lengths, weight, *np.full((2, batch.n_groups), np.nan))
+        first = batch.values.take(batch.offsets[:-1], mode="clip")
+        offset, std = _about(batch, weight, first)
+        if weight[np.isnan(offset)].any() and (present := batch.without_nan()) is not batch:
             return self.summarize(present)
-        std = _std(batch, weight, mean)
-        # Squares overflow or underflow out there, and rounding hides a constant.
-        sure = (std > 1e-140) & (std < 1e140) & (std > 1e-6 * np.abs(mean))
+        # One read is enough, unless the first value is far out or squares overflow or underflow.
+        mean = first + offset
+        sure = (
+            (np.abs(offset) <= 8 * std)
+            & (std < 1e140)
+            & (np.maximum(std, 1e-20 * np.abs(first)) > 1e-140)
+        )
         doubtful = np.flatnonzero(~sure & (weight > 0))
         if len(doubtful):
             mean[doubtful], std[doubtful] = _rescaled(batch.take_groups(doubtful), weight[doubtful])
@@ -103,28 +115,26 @@ def total_weight(batch: Segments) -> Array:
     return batch.like(batch.weights).reduce(np.add)
 
 
-def _mean(batch: Segments, weight: Array) -> Array:
-    total = batch.reduce(np.add) if batch.weights is None else batch.sums(lambda x: [x.values])[0]
-    mean: Array = total / weight
-    return mean
+def _about(batch: Segments, weight: Array, origin: Array) -> tuple[Array, Array]:
+    """The mean less `origin`, and the std. Digits are lost as the origin leaves the data."""
 
+    def terms(x: Rows) -> list[Term]:
+        deviation = x.values - x.at(origin)
+        return [deviation, (deviation, deviation)]
 
-def _std(batch: Segments, weight: Array, mean: Array) -> Array:
-    def squares(x: Rows) -> list[Array]:
-        deviation = x.values - x.at(mean)
-        return [np.square(deviation, out=deviation)]
-
-    std: Array = np.sqrt(batch.sums(squares)[0] / weight)
-    return std
+    offset, square = batch.sums(terms) / weight
+    return offset, np.sqrt(np.maximum(square - offset * offset, 0))
 
 
 def _rescaled(batch: Segments, weight: Array) -> tuple[Array, Array]:
-    """The mean and std, from values brought exactly to about 1 and measured from one of them."""
+    """The mean and std, from values brought exactly to about 1 and measured from their mean."""
     _, exponent = np.frexp(batch.like(np.abs(batch.values)).reduce(np.maximum))
-    anchor = np.ldexp(batch.values[batch.offsets[:-1]], -exponent)
-    shifted = batch.map(lambda x: np.ldexp(x.values, -x.at(exponent)) - x.at(anchor))
-    mean = _mean(shifted, weight)
-    return np.ldexp(anchor + mean, exponent), np.ldexp(_std(shifted, weight, mean), exponent)
+    scaled = batch.map(lambda x: np.ldexp(x.values, -x.at(exponent)))
+    mean = scaled.values[batch.offsets[:-1]]
+    for _ in range(2):
+        offset, std = _about(scaled, weight, mean)
+        mean = mean + offset
+    return np.ldexp(mean, exponent), np.ldexp(std, exponent)
 
 
 class Additive(Request[Array]):
@@ -139,7 +149,7 @@ class Sums(Additive):
     """The weighted sum of each of some row terms. Groups that are not `wanted` may get 0."""
 
     def __init__(
-        self, terms: Callable[[Rows], Sequence[Array]], wanted: Array | None = None
+        self, terms: Callable[[Rows], Sequence[Term]], wanted: Array | None = None
     ) -> None:
         self.terms, self.wanted = terms, wanted
 

@@ -180,13 +180,11 @@ class MemorySample(Sample):
     async def count(self) -> Array:
         return self._present.lengths
 
-    def _first_request(self, unit: Array | None) -> CensusRequest:
-        return CensusRequest.first(1, 4 * int(self.budget**0.6), unit)
-
     async def _select(self, positions: Segments, unit: Array | None) -> Array:
-        data = self._present
-        if data.n_groups == 1 and len(data.values) > 200_000 and len(positions.values) <= 8:
-            return await super()._select(positions, unit)  # a few ranks need no full sort
+        data, ranks = self._present, positions.values
+        is_long = data.n_groups == 1 and len(data.values) > 10_000
+        if is_long and unit is None and len(ranks) <= 64 and "sorted" not in vars(data):
+            return selection.by_partition(data.values, ranks)
         ordered = selection.with_masses(data, unit).sorted
         group = positions.groups
         index = selection.index_at(ordered, positions.values, group)

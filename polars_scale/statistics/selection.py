@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from polars_scale.errors import DataError
+from polars_scale.kernels import buffers
 from polars_scale.kernels.search import class_offsets, search, split
 from polars_scale.kernels.segments import Array, Segments, offsets_of, ranges
 from polars_scale.kernels.threads import blocks, in_parallel
@@ -109,6 +110,23 @@ def with_masses(batch: Segments, unit: Array | None) -> Segments:
         return batch if batch.weights is None else Segments(batch.values, batch.offsets)
     masses = np.rint(batch.weights * np.repeat(unit, batch.lengths)).astype(np.int64)
     return Segments(batch.values, batch.offsets, masses)
+
+
+def by_partition(values: Array, ranks: Array) -> Array:
+    """The values at a few ranks of an array in memory. NumPy is quick at one rank a call."""
+    values, wanted = buffers.copy(values), sorted(set(ranks.tolist()))
+    found, parts = {}, [(0, len(values), wanted)]
+    while parts:
+        start, end, inside = parts.pop()
+        middle = min(inside, key=lambda rank: abs(2 * rank - start - end))
+        if inside in ([start], [end - 1]):
+            found[middle] = values[start:end].min() if middle == start else values[start:end].max()
+            continue
+        values[start:end].partition(middle - start)
+        found[middle] = values[middle]
+        sides = (start, middle), (middle + 1, end)
+        parts += [(a, b, own) for a, b in sides if (own := [r for r in inside if a <= r < b])]
+    return np.array([found[rank] for rank in ranks.tolist()])
 
 
 def index_at(ordered: Segments, mass: Array, group: Array) -> Array:
