@@ -65,7 +65,7 @@ def quartiles(path: Path, engine: str) -> tuple[float, float, np.ndarray]:
             row = (
                 duckdb.read_parquet(str(path))
                 .aggregate(", ".join(f"quantile_cont({name}, {LEVELS})" for name in NAMES))
-                .fetchone()
+                .fetchall()[0]
             )
         result = np.array([[median, high - low] for low, median, high in row])
     return time.perf_counter() - start, memory_mib("VmHWM"), result

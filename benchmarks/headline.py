@@ -368,7 +368,10 @@ def measure(name: str) -> list[dict]:
 
 
 def import_time() -> float:
-    script = "import time, polars, numpy; t = time.perf_counter(); import polars_scale; print(time.perf_counter() - t)"
+    script = (
+        "import time, polars, numpy; start = time.perf_counter(); "
+        "import polars_scale; print(time.perf_counter() - start)"
+    )
     return np.median(
         [float(subprocess.check_output([sys.executable, "-c", script])) for _ in range(9)]
     )
@@ -384,6 +387,4 @@ def main(pattern: str) -> None:
                 name, duration(row["ours"]), row["peer"], duration(row["theirs"]), *ratio, memory
             )
     if re.search(pattern, "import"):
-        print(
-            f"\n`import polars_scale` adds {duration(import_time())} to Polars and NumPy (target: 30 ms)."
-        )
+        print(f"\n`import polars_scale` adds {duration(import_time())} (target: 30 ms).")

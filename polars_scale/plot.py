@@ -205,7 +205,9 @@ def _labels(counts: pl.DataFrame) -> alt.Chart:
         pl.col("bar").cast(pl.String).str.extract(r"^[\[(](.*?),").cast(pl.Float64, strict=False)
     )
     bars = counts.sort("bar" if counts["bar"].dtype == pl.Enum else start).rename({"len": "rows"})
-    return _chart(bars.to_dicts()).encode(x=alt.X("bar:N", title=None, sort=None), y="rows:Q")
+    return _chart(bars.to_dicts()).encode(
+        x=alt.X("bar:N", title=None, sort=None, axis=alt.Axis(labelAngle=-30)), y="rows:Q"
+    )
 
 
 def _heat_map(counts: pl.DataFrame, axis: _Axis, truth: str, prediction: str) -> Any:

@@ -26,12 +26,8 @@ def command(tmp_path, monkeypatch, capsys, frame):
 
 
 def test_fit_show_transform_and_invert(command, frame):
-    assert (
-        command(
-            "fit *.parquet --step log1p:y --step 'robust(quantiles=(0.1, 0.9)):y,p' --by g -o s.json"
-        )
-        == ""
-    )
+    steps = "--step log1p:y --step 'robust(quantiles=(0.1, 0.9)):y,p'"
+    assert command(f"fit *.parquet {steps} --by g -o s.json") == ""
     expected = ps.fit(
         frame, ps.step("y").log1p(), ps.step("y", "p").robust(quantiles=(0.1, 0.9)), by="g"
     )
@@ -56,7 +52,8 @@ def test_steps_without_columns_and_with_odd_names(command):
 
 
 def test_score_and_profile(command, frame):
-    line = "score data.parquet --truth y --prediction p --prediction x --by g --metric mae --metric 'huber(delta=2)'"
+    line = "score data.parquet --truth y --prediction p --prediction x --by g"
+    line += " --metric mae --metric 'huber(delta=2)'"
     expected = frame.metrics.report("y", ["p", "x"], by="g", metrics=["mae", "huber(delta=2)"])
     assert_frame_equal(pl.DataFrame(json.loads(command(f"{line} --json"))), expected.fill_nan(None))
     assert [row.split()[:2] for row in command(line).splitlines()] == [
@@ -71,7 +68,8 @@ def test_score_and_profile(command, frame):
 
 def test_reading_options(command, tmp_path):
     (tmp_path / "j.csv").write_bytes("表\n売上\tp\n1,500\t-\n2\t3\n".encode("cp932"))
-    options = r"--encoding cp932 --skip-rows 1 --separator '\t' --decimal-comma --null-values - --missing drop"
+    options = r"--encoding cp932 --skip-rows 1 --separator '\t' --decimal-comma"
+    options += " --null-values - --missing drop"
     assert (
         json.loads(command(f"score j.csv --truth p --prediction 売上 --json {options}"))[0]["mae"]
         == 1

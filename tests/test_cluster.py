@@ -84,7 +84,7 @@ def test_a_worker_killed_in_the_middle_of_a_job(client, folder, tmp_path):
 def test_only_summaries_come_back(client, tmp_path):
     frame = pl.DataFrame({"x": RANDOM.normal(size=500_000)})
     frame.write_parquet(tmp_path / "x.parquet")
-    for name, limit in [("standard", 2000), ("yeo_johnson", 70_000), ("robust", 600_000)]:
+    for name, limit in [("standard", 2000), ("yeo_johnson", 70_000), ("robust", 400_000)]:
         executor = Watched(client)
         ps.fit([tmp_path / "x.parquet"] * 20, getattr(ps.step("x"), name)(), executor=executor)
         assert max(len(pickle.dumps(future.result())) for future in executor.futures) < limit

@@ -10,7 +10,14 @@ from polars.testing import assert_frame_equal
 
 import polars_scale as ps
 
-CLEAN = "店,zip,売上,note\na,00712,1.5,1.10\na,00713,,NA\na,00714,3.25,x\nb,10001,-20,y\nb,10002,1000.5,z\n"
+CLEAN = """\
+店,zip,売上,note
+a,00712,1.5,1.10
+a,00713,,NA
+a,00714,3.25,x
+b,10001,-20,y
+b,10002,1000.5,z
+"""
 FRAME = pl.DataFrame({"店": list("aaabb"), "売上": [1.5, None, 3.25, -20, 1000.5]})
 STEP = ps.step("売上").min_max(0, 0.5)
 EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")

@@ -160,8 +160,8 @@ def test_hive_folders(tmp_path):
     [
         ("standard", 1),
         ("min_max", 1),
-        ("robust", 2),
-        ("winsorize", 2),
+        ("robust", 1),
+        ("winsorize", 1),
         ("box_cox", 2),
         ("yeo_johnson", 2),
         ("quantile", 2),
@@ -172,6 +172,15 @@ def test_columns_and_independent_steps_share_passes(name, expected, passes):
     steps = getattr(ps.step("a", "b"), name)(), ps.step("c").log(), ps.step("c").standard()
     assert_same_stats(ps.fit(frame.lazy(), *steps), ps.fit(frame, *steps))
     assert len(passes) == expected
+
+
+@pytest.mark.parametrize("order", ["random", "sorted", "tied"])
+def test_a_guess_from_the_first_rows_saves_a_pass_or_costs_none(order, passes):
+    x = RANDOM.normal(size=4_000_000)
+    frame = pl.DataFrame({"x": {"random": x, "sorted": np.sort(x), "tied": x.round()}[order]})
+    step = ps.step("x").robust()
+    assert ps.fit(frame.lazy(), step).stats.equals(ps.fit(frame, step).stats)
+    assert len(passes) == 1 + (order == "sorted")
 
 
 def test_long_columns_give_the_very_same_knots():

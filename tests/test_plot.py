@@ -1,3 +1,4 @@
+from itertools import pairwise
 from xml.etree import ElementTree
 
 import numpy as np
@@ -33,7 +34,7 @@ def test_names_stay_plain_text():
     assert {f"{name}, {stage}" for name in NAMES for stage in ("before", "after")} <= texts(
         ps.plot.distributions(frame, ps.fit(frame, steps))
     )
-    for truth, prediction in zip(NAMES, NAMES[1:], strict=False):
+    for truth, prediction in pairwise(NAMES):
         assert {truth, prediction, "g.h = x.y, 50 rows"} <= texts(
             ps.plot.errors(frame.lazy(), truth, prediction, by="g.h")
         )

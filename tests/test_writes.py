@@ -58,7 +58,10 @@ def test_a_kill_leaves_no_partial_output_and_skip_finishes_the_job(job):
 
 
 def test_a_full_disk(job):
-    limited = "import resource, runpy; resource.setrlimit(resource.RLIMIT_FSIZE, (10**5, 10**5)); runpy.run_module('polars_scale', run_name='__main__')"
+    limited = (
+        "import resource, runpy; resource.setrlimit(resource.RLIMIT_FSIZE, (10**5, 10**5)); "
+        "runpy.run_module('polars_scale', run_name='__main__')"
+    )
     result = subprocess.run(
         [sys.executable, "-c", limited, *COMMAND[3:]], capture_output=True, text=True, check=False
     )

@@ -53,8 +53,9 @@ class _Recorder:
     def max(self, term: pl.Expr) -> pl.Expr:
         return self._record(_max, term)
 
-    def is_constant(self, term: pl.Expr) -> pl.Expr:
-        return self._record(_is_constant, term)
+    def extremes(self, term: pl.Expr) -> tuple[pl.Expr, pl.Expr]:
+        both = self._record(_extremes, term)
+        return both.struct["min"], both.struct["max"]
 
     def mean(self, term: pl.Expr, weight: pl.Expr | None) -> pl.Expr:
         return (
@@ -69,7 +70,8 @@ class _Recorder:
     def quantile(self, term: pl.Expr, weight: pl.Expr | None, level: float) -> pl.Expr:
         return self._record(partial(_quantile, level), term, weight)
 
-    quantile_for_rows = quantile
+    def median(self, term: pl.Expr, weight: pl.Expr | None) -> pl.Expr:
+        return self.quantile(term, weight, 0.5)
 
     def _record(self, task: Task, term: pl.Expr, weight: pl.Expr | None = None) -> pl.Expr:
         inputs = [term] if weight is None else [term, weight]
@@ -162,9 +164,11 @@ async def _max(sample: Sample) -> pl.Series:
     return to_series(largest, count == 0)
 
 
-async def _is_constant(sample: Sample) -> pl.Series:
+async def _extremes(sample: Sample) -> pl.Series:
     count, low, high = await sample.extremes()
-    return to_series(low == high, count == 0)
+    return pl.DataFrame(
+        {"min": to_series(low, count == 0), "max": to_series(high, count == 0)}
+    ).to_struct()
 
 
 async def _variance(sample: Sample) -> pl.Series:

@@ -112,7 +112,8 @@ class CsvFormat:
                 raise self._wrong_encoding() from None
             if "more fields" in str(error):
                 raise DataError(
-                    f"a row has more cells than the header. {_LAYOUT_REMEDY}, or quote the text that holds it"
+                    f"a row has more cells than the header. {_LAYOUT_REMEDY}, "
+                    "or quote the text that holds it"
                 ) from None
             raise
 

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import types
-from collections.abc import Callable, Coroutine, Generator, Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from functools import partial
 from typing import Any, NamedTuple, Protocol
 
@@ -18,8 +17,8 @@ from polars_scale.bridge.expressions import column
 from polars_scale.bridge.selection import require_columns
 from polars_scale.kernels.segments import Group, Segments, offsets_of, places_by_group, scattered
 from polars_scale.kernels.threads import in_parallel
-from polars_scale.statistics.requests import Request, Summary
-from polars_scale.statistics.sample import Formula, MemorySample, Sample, finish
+from polars_scale.statistics.sample import MemorySample, Sample, finish
+from polars_scale.statistics.streamed import Answer, Probe, StreamedSample
 
 _BATCH_VALUES, _BATCH_ROWS = 1 << 22, 1 << 19
 _BUDGET, _BUDGET_A_COLUMN = 1 << 23, 1 << 21
@@ -75,83 +74,29 @@ def learn(
 
     widths, n_groups = widths or [1] * len(tasks), 1 if index is None else index.n_groups
     budget = min(max(_BUDGET // sum(widths), 1 << 12), _BUDGET_A_COLUMN)
-    roots = [_PassSample(n_groups * width, budget * width, i) for i, width in enumerate(widths)]
-    running = {i: task(root) for i, (task, root) in enumerate(zip(tasks, roots, strict=True))}
-    answers: dict[int, Any] = dict.fromkeys(running)
+    running = {
+        i: task(
+            StreamedSample(n_groups * width, budget * width, i, sent=table.executor is not None)
+        )
+        for i, (task, width) in enumerate(zip(tasks, widths, strict=True))
+    }
+    answers: dict[int, Answer | None] = dict.fromkeys(running)
+    waiting: dict[int, Probe] = {}
     results: dict[int, Any] = {}
     with np.errstate(all="ignore"):
-        try:
-            while running:
-                probes = {}
-                for i, coroutine in list(running.items()):
-                    try:
-                        probes[i] = coroutine.send(answers.pop(i))
-                    except StopIteration as done:
-                        results[i] = done.value
-                        del running[i]
-                if probes:
-                    answers = dict(
-                        zip(probes, _pass(table, index, reader, list(probes.values())), strict=True)
-                    )
-        finally:
-            for coroutine in running.values():
-                coroutine.close()
-    return [results[i] for i in range(len(tasks))]
-
-
-class _Probe(NamedTuple):
-    """A request about a stream, after some formulas."""
-
-    stream: int
-    formulas: tuple[Formula, ...]
-    request: Request[Any]
-
-    def answer(self, batch: _Batch) -> _Answer:
-        data = source = batch.data(self.stream)
-        for formula in self.formulas:
-            data = data.without_nan().map(formula)
-        summary = self.request.summarize(data if self.request.skips_nan else data.without_nan())
-        traits = source.residual is not None, source.weights is not None, source.precision
-        return _Answer(summary, *traits)
-
-    def merge(self, a: _Answer, b: _Answer) -> _Answer:
-        precision = max(a.precision, b.precision, key=lambda kind: np.finfo(kind).bits)
-        return _Answer(
-            self.request.merge(a.summary, b.summary), a.wide or b.wide, a.weighted, precision
-        )
-
-
-class _Answer(NamedTuple):
-    """A summary, and what the batches showed of the stream's type."""
-
-    summary: Any
-    wide: bool
-    weighted: bool
-    precision: type[np.floating[Any]]
-
-
-@types.coroutine
-def _next_pass(probe: _Probe) -> Generator[_Probe, _Answer, _Answer]:
-    return (yield probe)
-
-
-class _PassSample(Sample):
-    """A stream of a table. Each request waits for the next pass."""
-
-    def __init__(
-        self, n_groups: int, budget: int, stream: int, formulas: tuple[Formula, ...] = ()
-    ) -> None:
-        super().__init__(n_groups, budget)
-        self._stream, self._formulas = stream, formulas
-
-    async def ask(self, request: Request[Summary]) -> Summary:
-        answer = await _next_pass(_Probe(self._stream, self._formulas, request))
-        summary: Summary = answer.summary
-        self.wide, self.weighted, self.precision = answer[1:]
-        return summary
-
-    def map(self, formula: Formula) -> Sample:
-        return _PassSample(self.n_groups, self.budget, self._stream, (*self._formulas, formula))
+        while True:
+            for i in list(answers):
+                try:
+                    waiting[i] = running[i].send(answers.pop(i))
+                except StopIteration as done:
+                    results[i] = done.value
+            if not waiting:
+                return [results[i] for i in range(len(tasks))]
+            # A look at the first rows goes ahead, so that the next full pass serves everyone.
+            due = [i for i, probe in waiting.items() if probe.first_rows_only] or list(waiting)
+            answers = dict(
+                zip(due, _pass(table, index, reader, [waiting.pop(i) for i in due]), strict=True)
+            )
 
 
 class _Batch:
@@ -185,15 +130,15 @@ class _Batch:
 
 
 def _pass(
-    table: Table, index: KeyIndex | None, reader: Reader, probes: list[_Probe]
-) -> list[_Answer]:
+    table: Table, index: KeyIndex | None, reader: Reader, probes: list[Probe]
+) -> list[Answer]:
     """Read the table once."""
-    n_partitions, is_local = len(table.partitions), table.executor is None
-    sent = [probe._replace(request=probe.request.for_one_of(n_partitions)) for probe in probes]
-    on_rows = table.progress.advance if is_local else None
+    partitions = table.partitions[: 1 if probes[0].first_rows_only else None]
+    sent = [probe._replace(request=probe.request.for_one_of(len(partitions))) for probe in probes]
+    on_rows = table.progress.advance if table.executor is None else None
     work = partial(_summarize, table.operation, index, reader, sent, on_rows)
     total = None
-    for answers in table.map(work, table.partitions):
+    for answers in table.map(work, partitions):
         total = _merged(probes, total, answers)
     assert total is not None
     return total
@@ -203,23 +148,25 @@ def _summarize(
     operation: str,
     index: KeyIndex | None,
     reader: Reader,
-    probes: list[_Probe],
+    probes: list[Probe],
     on_rows: Callable[..., None] | None,
     partition: Partition,
-) -> list[_Answer]:
+) -> list[Answer]:
     """Read one partition."""
     names = list(dict.fromkeys([*reader.columns, *(index.names if index else [])]))
     # A summary has an entry for every group, so a batch must be long enough to be worth one.
     size = max(min(_BATCH_VALUES // len(names), _BATCH_ROWS), index.n_groups if index else 1)
 
-    def answers(rows: pl.DataFrame) -> list[_Answer]:
+    def answers(rows: pl.DataFrame) -> list[Answer]:
         batch = _Batch(rows, index, reader, from_csv=partition.is_csv)
-        return in_parallel(lambda probe: probe.answer(batch), probes)
+        return in_parallel(lambda probe: probe.answer(batch.data(probe.stream)), probes)
 
     total = None
     with partition.scan(reader.numbers) as frame:
         require_columns(operation, frame.collect_schema(), names)
         frame = frame.select(column(name) for name in names)
+        if probes[0].first_rows_only:
+            return answers(frame.head(_BUDGET // 2 // max(len(names), 4)).collect())
         for rows in unstable.batches(frame, size):
             total = _merged(probes, total, answers(rows))
             if on_rows:
@@ -227,7 +174,7 @@ def _summarize(
         return total or answers(pl.DataFrame(schema=frame.collect_schema()))
 
 
-def _merged(probes: list[_Probe], a: list[_Answer] | None, b: list[_Answer]) -> list[_Answer]:
+def _merged(probes: list[Probe], a: list[Answer] | None, b: list[Answer]) -> list[Answer]:
     if a is None:
         return b
     return in_parallel(lambda i: probes[i].merge(a[i], b[i]), range(len(probes)))

@@ -66,14 +66,20 @@ def end_to_end(parts: list[pl.Series]) -> pl.Series:
 
 def to_floats(series: pl.Series) -> Array:
     """Float64 values, with NaN for null. No copy where none is needed."""
-    return (series if type(series.dtype) is pl.Float64 else series.cast(pl.Float64)).to_numpy()
+    floats = series if type(series.dtype) is pl.Float64 else series.cast(pl.Float64)
+    if floats.has_nulls() and len(floats) > 20_000:  # a query costs more at first, then far less
+        floats = unnamed(floats).fill_null(np.nan)
+    return floats.to_numpy()
 
 
 def to_segments(series: pl.Series, offsets: Array | None = None) -> Segments:
     """A numeric column in groups, with what Float64 drops from its integers."""
     dtype = series.dtype
     values, residual = to_floats(series), None
-    if is_wide(dtype) and np.fmax.reduce(np.abs(values), initial=0) >= 2**52:
+    if (
+        is_wide(dtype)
+        and max(np.fmax.reduce(values, initial=0), -np.fmin.reduce(values, initial=0)) >= 2**52
+    ):
         unit = pl.Series([2**40], dtype=dtype)  # Float64 holds each 40 bits exactly
         low, high = to_floats(series % unit), series // unit
         middle, top = to_floats(high % unit), to_floats(high // unit)

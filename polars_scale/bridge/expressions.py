@@ -1,7 +1,7 @@
 """Kernels as expressions. Each uses its inputs once, so chains grow linearly."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import lru_cache, partial
 
 import polars as pl
 import polars.selectors as cs
@@ -48,7 +48,12 @@ def fallible(expr: pl.Expr, dtype: DataType) -> pl.Expr:
     Polars merges filters and hands a Python function the rows that `when` rules out, unless
     the expression holds an operation that it knows to be fallible. `list.get` is one.
     """
-    return expr.fill_null(pl.lit([None], pl.List(pl.Null)).list.get(0).cast(dtype))
+    return expr.fill_null(_fallible_null(dtype))
+
+
+@lru_cache(64)
+def _fallible_null(dtype: DataType) -> pl.Expr:
+    return pl.lit([None], pl.List(pl.Null)).list.get(0).cast(dtype)
 
 
 def per_group(inputs: Sequence[pl.Expr], kernel: GroupKernel, dtype: DataType) -> pl.Expr:
@@ -56,6 +61,16 @@ def per_group(inputs: Sequence[pl.Expr], kernel: GroupKernel, dtype: DataType) -
     on_lists = partial(_on_lists, kernel, len(inputs), dtype)
     lists = _packed(inputs).implode().map_batches(on_lists, pl.List(dtype), is_elementwise=True)
     return lists.explode(empty_as_null=False, keep_nulls=False)
+
+
+def one_per_group(inputs: Sequence[pl.Expr], kernel: GroupKernel, dtype: DataType) -> pl.Expr:
+    """Like `per_group`, for a kernel that gives one value for each group."""
+
+    def on_lists(lists: pl.Series, **_: object) -> pl.Series:
+        _lists, flat, offsets = flatten(lists)
+        return kernel(_unpacked(flat, len(inputs)), offsets)
+
+    return _packed(inputs).implode().map_batches(on_lists, dtype, is_elementwise=True)
 
 
 def _packed(inputs: Sequence[pl.Expr]) -> pl.Expr:

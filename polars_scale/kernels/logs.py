@@ -1,10 +1,21 @@
 """Logarithms and exponentials that keep their digits, built on NumPy's fastest ones."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from polars_scale.kernels.segments import Array
+
+
+def polynomial(coefficients: Sequence[float], x: Array) -> Array:
+    """Horner's rule, with the highest power first."""
+    total = x * coefficients[0]
+    for coefficient in coefficients[1:-1]:
+        total += coefficient
+        total *= x
+    total += coefficients[-1]
+    return total
 
 
 def log1p(x: Array, out: Array | None = None) -> Array:

@@ -1,11 +1,10 @@
 """Row terms of the metrics that need logarithms. Inputs are inside their domains, or NaN."""
 
 from math import factorial
-from typing import Any
 
 import numpy as np
 
-from polars_scale.kernels.logs import growth, log1p, log_ratio
+from polars_scale.kernels.logs import growth, log1p, log_ratio, polynomial
 from polars_scale.kernels.segments import Array
 
 
@@ -17,34 +16,35 @@ def squared_log_error(truth: Array, prediction: Array) -> Array:
 
 
 def log_cosh(truth: Array, prediction: Array) -> Array:
-    """log(cosh(error)). Past 30 it grows as the error does, to the last digit."""
+    """log(cosh(error)): from |error| when it is large, and by its series when it is small."""
     size = np.abs(truth - prediction)
-    capped = np.minimum(size, 30)
-    grown = np.expm1(capped)
-    term: Array = log1p(grown * grown / (2 * grown + 2)) + (size - capped)
+    term: Array = np.log(0.5 + 0.5 * np.exp(-2 * np.minimum(size, 30)))
+    term += size
+    small = np.flatnonzero(size < 0.05)
+    square = size[small] ** 2
+    term[small] = square * polynomial((31 / 14175, -17 / 2520, 1 / 45, -1 / 12, 1 / 2), square)
     return term
 
 
 def tweedie_deviance(power: float, truth: Array, prediction: Array) -> Array:
     """The unit deviance, in a form with no pole at the nearer of the powers 1 and 2."""
     a, b = 2 - power, 1 - power
-    error = truth - prediction
-    zero_or_less = truth <= 0
-    log = log_ratio(np.where(zero_or_less, prediction, truth), prediction, error * ~zero_or_less)
-    unit = 1.0 if b == 0 else prediction**b
-    if power < 1.5:
-        half = (truth * (growth(b, log) if b else log) - error) / a
-    else:
-        half = (prediction * (growth(a, log) if a else log) - error) / b
+    error, log = truth - prediction, np.log(truth / prediction)
+    size = np.abs(log)
+    extreme = np.flatnonzero(size > 690)  # a zero truth, or a ratio that overflows
+    log[extreme] = np.log(truth[extreme]) - np.log(prediction[extreme])
+    rate, factor, divisor = (b, truth, a) if power < 1.5 else (a, prediction, b)
+    half: Array = factor * (growth(rate, log, rough=abs(rate) >= 0.25) if rate else log)
+    half -= error
+    half /= divisor
 
     # The two terms cancel when the prediction is close: there, a series in the logarithm.
-    close = np.flatnonzero(np.abs(log) < 0.003 / max(1, abs(a)))
-    series: Any = 0.0
-    for k in range(7, 1, -1):
-        series = series * log[close] + sum(a**j for j in range(k - 1)) / factorial(k)
-    half[close] = prediction[close] * series * log[close] ** 2
+    close = np.flatnonzero(size < 0.01 / max(1, abs(a)))
+    near = log1p(error[close] / prediction[close])
+    terms = [sum(a**j for j in range(k - 1)) / factorial(k) for k in range(7, 1, -1)]
+    half[close] = prediction[close] * near * near * polynomial(terms, near)
 
-    if zero_or_less.any():
-        np.copyto(half, prediction / a - (truth / b if b > 1 else 0), where=zero_or_less)
-    half *= 2 * unit
-    return np.asarray(half)
+    if len(rows := np.flatnonzero(truth <= 0)):
+        half[rows] = prediction[rows] / a - (truth[rows] / b if b > 1 else 0)
+    half *= 2 if b == 0 else 2 * prediction**b
+    return half

@@ -6,6 +6,7 @@ from functools import cache
 
 import numpy as np
 
+from polars_scale.kernels.logs import polynomial
 from polars_scale.kernels.segments import Array
 
 # Wichura's rational approximations (algorithm AS 241), highest power first. Good to 1e-16.
@@ -77,15 +78,6 @@ def _table() -> tuple[Array, Array]:
 
 
 def _rational(coefficients: Sequence[Sequence[float]], x: Array) -> Array:
-    numerator, denominator = (_polynomial(part, x) for part in coefficients)
+    numerator, denominator = (polynomial(part, x) for part in coefficients)
     numerator /= denominator
     return numerator
-
-
-def _polynomial(coefficients: Sequence[float], x: Array) -> Array:
-    total = x * coefficients[0]
-    for coefficient in coefficients[1:-1]:
-        total += coefficient
-        total *= x
-    total += coefficients[-1]
-    return total

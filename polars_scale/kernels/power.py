@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from polars_scale.kernels.logs import growth, inverse_growth, log1p, log_ratio
+from polars_scale.kernels.logs import growth, inverse_growth, log1p, log_ratio, polynomial
 from polars_scale.kernels.segments import Array
 
 _ONE = np.float64(1).view(np.int64)
@@ -68,7 +68,7 @@ class YeoJohnsonFamily(BoxCoxFamily):
         return np.where(pivot < 0, -1.0, 1.0)
 
     def kink(self, pivot: Array) -> Array:
-        return -np.log1p(np.abs(pivot))
+        return 0 - np.log1p(np.abs(pivot))
 
     def base(self, x: Array) -> Array:
         base: Array = 1 + np.abs(x)
@@ -164,12 +164,12 @@ def _integrals(end: Array, rate: Any) -> list[Array]:
 
 
 def _integral_series(end: Array, rate: Any) -> list[Array]:
-    product, n_terms = rate * end, 6 if np.any(rate) else 1
-    power, results = end, []
+    if not np.any(rate):
+        square = end * end
+        return [end.copy(), square / 2, square * end / 3]
+    product, power, results = rate * end, end, []
     for j in range(3):
-        total: Any = 1 / (factorial(n_terms - 1) * (j + n_terms))
-        for k in reversed(range(n_terms - 1)):
-            total = total * product + 1 / (factorial(k) * (j + k + 1))
-        results.append(total * power)
+        terms = [1 / (factorial(k) * (j + k + 1)) for k in reversed(range(6))]
+        results.append(power * polynomial(terms, product))
         power = power * end
     return results

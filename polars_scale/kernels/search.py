@@ -68,7 +68,8 @@ def _bisect(table: Segments, values: Array, group: Group, side: str) -> Array:
     """A binary search of all rows at once."""
     start, length = at(table.offsets[:-1], group), at(table.lengths, group)
     passed = np.greater_equal if side == "right" else np.greater
-    position, end = start.copy(), start + length
+    position: Array = start.copy()
+    end = start + length
     for bit in reversed(range(int(length.max(initial=0)).bit_length())):
         probe = position + ((1 << bit) - 1)
         ahead = passed(values, table.values.take(probe, mode="clip")) & (probe < end)

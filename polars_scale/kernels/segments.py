@@ -297,11 +297,21 @@ class Segments:
         values = buffers.empty(len(self.values), self.values.dtype)
         weights = None if self.weights is None else np.empty_like(self.weights)
 
-        def sort(groups: Array) -> None:
-            if weights is None and len(groups) == 1:
-                run = slice(*self.offsets[groups[0] : groups[0] + 2])
+        def sort_run(run: slice) -> None:
+            if weights is None or self.weights is None:
                 values[run] = self.values[run]
                 values[run].sort()
+            else:
+                order = self.values[run].argsort()
+                values[run], weights[run] = (
+                    self.values[run].take(order),
+                    self.weights[run].take(order),
+                )
+
+        def sort(groups: Array) -> None:
+            if self.lengths[groups[0]] > 2000 or len(groups) == 1:
+                for start, end in zip(self.offsets[groups], self.offsets[groups + 1], strict=True):
+                    sort_run(slice(start, end))
                 return
             matrix, filled, sources = self.matrix(groups, np.nan)
             if weights is None or self.weights is None:

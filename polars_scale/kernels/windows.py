@@ -72,4 +72,4 @@ def nth_smallest(order: Array, start: Array, end: Array, ranks: Array) -> Array:
         bounds -= before
         bounds *= to_ones
         bounds += before
-    return order.take(keys.take(bounds[0]))
+    return np.asarray(order.take(keys.take(bounds[0])))

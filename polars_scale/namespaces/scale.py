@@ -119,7 +119,7 @@ class SeriesScale(QueryScale[pl.Series]):
         self._series = series
 
     def _run(self, build: Build) -> pl.Series:
-        return self._series.to_frame().select(build(pl.nth(0))).to_series()
+        return self._series.rechunk().to_frame().select(build(pl.nth(0))).to_series()
 
 
 class FrameScale:

@@ -110,6 +110,10 @@ class Bins(Scaling):
 
     def midpoint(self, index: Rows, c: Learned) -> Array:
         """The value that stands for each class, and lies in it at the rows' precision."""
+        first, last = index.values.min(), index.values.max()
+        if isinstance(index.group, int) and last - first < len(index.values) // 4:  # once a class
+            table = self.midpoint(index._replace(values=np.arange(first, last + 1)), c)
+            return np.asarray(table.take((index.values - first).astype(np.intp)))
         low, high = self.bounds(index, c)
         left, right = low, high
         if "min" in c:
@@ -128,7 +132,9 @@ class Bins(Scaling):
     def inverse(self, z: Rows, c: Learned) -> Array:
         if self.output == "value":
             return z.values
-        return self.midpoint(z._replace(values=np.where(z.values % 1 == 0, z.values, np.nan)), c)
+        return self.midpoint(
+            z._replace(values=np.where(z.values == np.rint(z.values), z.values, np.nan)), c
+        )
 
     @property
     def code_type(self) -> type[np.generic] | None:

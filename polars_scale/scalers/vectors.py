@@ -56,7 +56,7 @@ class UnitNormRows(Scaling):
             scaled = self._normalize(_floats(flat).reshape(-1, dtype.size), [name] * dtype.size)
             return _like(flat, scaled.ravel()).reshape((-1, dtype.size))
         lists, flat, offsets = flatten(vectors.arr.to_list() if dtype == pl.Array else vectors)
-        scaled = self._normalize_ragged(Segments(columns.to_floats(flat), offsets), name)
+        scaled = self._normalize_ragged(Segments(_floats(flat), offsets), name)
         return regroup(lists, _like(flat, scaled)).cast(self.output_type(name, dtype))
 
     def on_columns(self, parts: list[pl.Series], names: list[str]) -> list[pl.Series]:
@@ -67,9 +67,16 @@ class UnitNormRows(Scaling):
 
     def _normalize_ragged(self, data: Segments, name: str) -> Array:
         result = np.empty_like(data.values)
-        for groups in data.similar_groups():
-            matrix, filled, sources = data.matrix(groups, 0)
-            result[sources] = self._normalize(matrix, [name] * matrix.shape[1])[filled]
+        by_length = Segments.from_groups(
+            data.offsets[:-1], data.lengths, data.lengths.max(initial=0) + 1
+        )
+        for length in np.flatnonzero(by_length.lengths[1:]) + 1:
+            starts = by_length.values[by_length.offsets[length] : by_length.offsets[length + 1]]
+            is_all = len(starts) * length == len(result)
+            cells = slice(None) if is_all else (starts[:, None] + np.arange(length)).ravel()
+            result[cells] = self._normalize(
+                data.values[cells].reshape(-1, length), [name] * length
+            ).ravel()
         return result
 
     def _normalize(self, matrix: Array, names: list[str]) -> Array:
@@ -77,7 +84,7 @@ class UnitNormRows(Scaling):
 
         def fill(block: slice) -> None:
             rows, limit = matrix[block], np.finfo(matrix.dtype).max ** 0.45
-            norms = self._norms(rows.astype(np.float64, copy=False))
+            norms = self._norms(np.ascontiguousarray(rows, np.float64))
             np.divide(rows, norms.astype(rows.dtype)[:, None], out=result[block])
             unsure = np.flatnonzero(~((norms > 1 / limit) & (norms < limit)))
             if len(unsure):  # missing values, zeros, or squares that overflow or underflow
@@ -97,7 +104,7 @@ class UnitNormRows(Scaling):
 
     def _norms(self, rows: Array) -> Array:
         if self.norm == "l2":
-            is_long = rows.shape[1] > 32 and rows.flags.c_contiguous
+            is_long = rows.shape[1] > 32
             return np.asarray(
                 np.sqrt(np.vecdot(rows, rows) if is_long else np.einsum("ij,ij->i", rows, rows))
             )

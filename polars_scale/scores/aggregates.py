@@ -1,8 +1,8 @@
 """The statistics that metrics need, and their supply in a query."""
 
+from functools import partial
 from typing import Protocol
 
-import numpy as np
 import polars as pl
 
 from polars_scale.bridge import columns, expressions
@@ -23,8 +23,8 @@ class Aggregates(Protocol):
     def max(self, term: pl.Expr) -> pl.Expr:
         """The greatest."""
 
-    def is_constant(self, term: pl.Expr) -> pl.Expr:
-        """Whether all are equal."""
+    def extremes(self, term: pl.Expr) -> tuple[pl.Expr, pl.Expr]:
+        """The least and the greatest that are not NaN."""
 
     def mean(self, term: pl.Expr, weight: pl.Expr | None) -> pl.Expr:
         """The weighted mean."""
@@ -32,11 +32,11 @@ class Aggregates(Protocol):
     def variance(self, term: pl.Expr, weight: pl.Expr | None) -> pl.Expr:
         """The weighted population variance."""
 
-    def quantile(self, term: pl.Expr, weight: pl.Expr | None, level: float) -> pl.Expr:
-        """The weighted quantile, by the averaged inverse of the distribution function."""
+    def median(self, term: pl.Expr, weight: pl.Expr | None) -> pl.Expr:
+        """The weighted median."""
 
-    def quantile_for_rows(self, term: pl.Expr, weight: pl.Expr | None, level: float) -> pl.Expr:
-        """The same, for use in a later term."""
+    def quantile(self, term: pl.Expr, weight: pl.Expr | None, level: float) -> pl.Expr:
+        """The averaged inverse of the weighted distribution function, for use in a later term."""
 
 
 class QueryAggregates:
@@ -48,8 +48,8 @@ class QueryAggregates:
     def max(self, term: pl.Expr) -> pl.Expr:
         return term.nan_max()
 
-    def is_constant(self, term: pl.Expr) -> pl.Expr:
-        return term.min() == term.max()
+    def extremes(self, term: pl.Expr) -> tuple[pl.Expr, pl.Expr]:
+        return term.min(), term.max()
 
     def mean(self, term: pl.Expr, weight: pl.Expr | None) -> pl.Expr:
         return term.mean() if weight is None else (term * weight).sum() / weight.sum()
@@ -61,16 +61,23 @@ class QueryAggregates:
         moment = pl.cov(weight * term, term, ddof=0)
         return (moment - self.mean(term, weight) * pl.cov(weight, term, ddof=0)) / weight.mean()
 
-    def quantile(self, term: pl.Expr, weight: pl.Expr | None, level: float) -> pl.Expr:
-        return self.quantile_for_rows(term, weight, level).first()
-
-    def quantile_for_rows(self, term: pl.Expr, weight: pl.Expr | None, level: float) -> pl.Expr:
-        def kernel(inputs: list[pl.Series], offsets: Array | None) -> pl.Series:
-            data = columns.to_segments(inputs[0], offsets)
-            data.weights = columns.to_floats(inputs[1]) if weight is not None else None
-            quantile = finish(MemorySample(data).weighted_quantile(level))
-            return pl.Series(np.repeat(quantile, data.lengths))
-
-        return expressions.per_group(
-            [term] if weight is None else [term, weight], kernel, pl.Float64
+    def median(self, term: pl.Expr, weight: pl.Expr | None) -> pl.Expr:
+        if weight is None:
+            return term.median()
+        return expressions.one_per_group(
+            [term, weight], partial(_quantiles, 0.5, False), pl.Float64
         )
+
+    def quantile(self, term: pl.Expr, weight: pl.Expr | None, level: float) -> pl.Expr:
+        # As a scalar inside a term, the streaming engine would compute it again for each batch.
+        inputs = [term] if weight is None else [term, weight]
+        return expressions.per_group(inputs, partial(_quantiles, level, True), pl.Float64)
+
+
+def _quantiles(
+    level: float, for_rows: bool, inputs: list[pl.Series], offsets: Array | None
+) -> pl.Series:
+    data = columns.to_segments(inputs[0], offsets)
+    data.weights = columns.to_floats(inputs[1]) if inputs[1:] else None
+    quantiles = finish(MemorySample(data).weighted_quantile(level))
+    return pl.Series(quantiles.repeat(data.lengths) if for_rows else quantiles)

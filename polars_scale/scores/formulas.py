@@ -68,7 +68,7 @@ def explained_variance(pairs: Pairs) -> pl.Expr:
 
 @formula
 def median_ae(pairs: Pairs) -> pl.Expr:
-    median = pairs.aggregates.quantile(pairs.counted(pairs.error.abs()), pairs.weight, 0.5)
+    median = pairs.aggregates.median(pairs.counted(pairs.error.abs()), pairs.weight)
     return pairs.unless_failed(median.fill_nan(None))
 
 
@@ -136,7 +136,7 @@ def d2_absolute_error(pairs: Pairs) -> pl.Expr:
 
 @formula
 def d2_pinball(pairs: Pairs, alpha: float = 0.5) -> pl.Expr:
-    best = pairs.aggregates.quantile_for_rows(pairs.counted(pairs.truth), pairs.weight, alpha)
+    best = pairs.aggregates.quantile(pairs.counted(pairs.truth), pairs.weight, alpha)
     baseline = pairs.mean(_pinball_loss(pairs.truth - best, alpha))
     return _skill(pairs, pinball(pairs, alpha), baseline, no_baseline=alpha in (0, 1))
 

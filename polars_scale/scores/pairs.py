@@ -81,7 +81,8 @@ class Pairs:
 
     def is_constant(self, term: pl.Expr) -> pl.Expr:
         """Whether a term has one value."""
-        return self.aggregates.is_constant(self.counted(term))
+        least, greatest = self.aggregates.extremes(self.counted(term))
+        return least == greatest
 
     @property
     def n(self) -> pl.Expr:
@@ -116,17 +117,17 @@ class Pairs:
         """The final result: null with no rows, and an error on a bad weight."""
         if self.weight is None:
             return score
-        is_bad = (self.weight < 0) | self.weight.is_infinite()
-        bad = self.aggregates.max(pl.when(is_bad).then(self.weight))
-        check = partial(_unless_bad_weight, self._metric, self._inputs.truth.name)
-        return expressions.per_row([pl.when(self.n > 0).then(score), bad], check, pl.Float64)
+        ends = self.aggregates.extremes(self.weight)
+        check = partial(_if_weighed, self._metric, self._inputs.truth.name)
+        return expressions.per_row([score, *ends], check, pl.Float64)
 
 
-def _unless_bad_weight(metric: str, column: str, inputs: list[pl.Series]) -> pl.Series:
-    score, bad = inputs
-    if bad.null_count() < len(bad):
-        raise columns.bad_weight(metric, column, bad.drop_nulls()[0])
-    return score
+def _if_weighed(metric: str, column: str, inputs: list[pl.Series]) -> pl.Series:
+    score, lightest, heaviest = inputs
+    for bad in (lightest.filter(lightest < 0), heaviest.filter(heaviest == np.inf)):
+        if len(bad):
+            raise columns.bad_weight(metric, column, bad[0])
+    return score.set(lightest.is_null(), None) if lightest.has_nulls() else score
 
 
 def _row_terms(
@@ -151,5 +152,5 @@ def _row_terms(
                     raise bad_value(strict_metric, name, values[outside][0], problem)
                 terms[block][outside] = np.nan
 
-    in_parallel(fill, blocks(len(terms), BLOCK))
+    in_parallel(fill, blocks(len(terms), BLOCK // 2))
     return columns.to_series(terms, inputs[0].is_null() if inputs[0].has_nulls() else None)

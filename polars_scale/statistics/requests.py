@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -32,6 +32,22 @@ class Request(ABC, Generic[Summary]):
     def for_one_of(self, n_partitions: int) -> Request[Summary]:
         """The request to send to each of many partitions."""
         return self
+
+
+class Both(Request[tuple[Any, Any]]):
+    """Two requests in one pass."""
+
+    def __init__(self, first: Request[Any], second: Request[Any]) -> None:
+        self.first, self.second = first, second
+
+    def summarize(self, batch: Segments) -> tuple[Any, Any]:
+        return self.first.summarize(batch), self.second.summarize(batch)
+
+    def merge(self, a: tuple[Any, Any], b: tuple[Any, Any]) -> tuple[Any, Any]:
+        return self.first.merge(a[0], b[0]), self.second.merge(a[1], b[1])
+
+    def for_one_of(self, n_partitions: int) -> Both:
+        return Both(self.first.for_one_of(n_partitions), self.second.for_one_of(n_partitions))
 
 
 class Extremes(NamedTuple):
@@ -143,6 +159,13 @@ class Additive(Request[Array]):
     def merge(self, a: Array, b: Array) -> Array:
         total: Array = a + b
         return total
+
+
+class TotalWeight(Additive):
+    """The sum of the weights."""
+
+    def summarize(self, batch: Segments) -> Array:
+        return total_weight(batch)
 
 
 class Sums(Additive):

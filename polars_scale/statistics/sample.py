@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from polars_scale.kernels.segments import Array, Rows, Segments
+from polars_scale.kernels.threads import in_parallel
 from polars_scale.statistics import selection
 from polars_scale.statistics.requests import (
     Extremes,
@@ -23,13 +24,15 @@ from polars_scale.statistics.requests import (
     MomentsRequest,
     Request,
     Summary,
+    TotalWeight,
 )
-from polars_scale.statistics.selection import Census, CensusRequest
+from polars_scale.statistics.selection import CensusRequest
 
 Result = TypeVar("Result")
 Formula = Callable[[Rows], Array]
 
 _TOTAL_MASS = 2**61
+_LONG_GROUP, _FEW_RANKS = 10_000, 64
 
 
 def finish(task: Coroutine[Any, Any, Result]) -> Result:
@@ -99,10 +102,9 @@ class Sample(BasicSample):
     precision: type[np.floating[Any]] = np.float64
     weighted = False
 
-    def __init__(self, n_groups: int, budget: int) -> None:
-        self.n_groups, self.budget = n_groups, budget
+    def __init__(self, n_groups: int) -> None:
+        self.n_groups = n_groups
         self._extremes: Extremes | None = None
-        self._census: Census | None = None
 
     @abstractmethod
     async def ask(self, request: Request[Summary]) -> Summary:
@@ -112,11 +114,12 @@ class Sample(BasicSample):
     def map(self, formula: Formula) -> Sample:
         """The sample of a formula's results. Where it gives NaN, the row is left out."""
 
+    @abstractmethod
+    async def select(self, positions: Segments, unit: Array | None) -> Array:
+        """The value at each rank or, with the mass of a `unit` of weight, at each mass."""
+
     def minus(self, origin: Array) -> Sample:
         return self.map(partial(Rows.minus, origin=origin))
-
-    async def count(self) -> Array:
-        return (await self._first_census()).counts
 
     async def extremes(self) -> Extremes:
         if self._extremes is None:
@@ -127,40 +130,27 @@ class Sample(BasicSample):
         return await self.ask(MomentsRequest())
 
     async def order_statistics(self, ranks: Segments) -> Array:
-        return await self._select(ranks, None)
+        return await self.select(ranks, None)
 
     async def weighted_quantile(self, level: float) -> Array:
         """The mean of the least and the greatest value that split the weight at `level`."""
         unit, total = None, await self.count()
         if self.weighted:
             unit, total = (
-                _TOTAL_MASS / (await self.moments()).weight,
+                _TOTAL_MASS / await self.ask(TotalWeight()),
                 np.full_like(total, _TOTAL_MASS),
             )
         slack = np.maximum(total, 1) * 2.0**-45  # weights such as 0.1 do not add up exactly
         masses = np.array([level * total - slack, level * total + slack]).clip(0, total - slack)
-        pairs = await self._select(Segments.from_matrix(masses.T.astype(np.int64)), unit)
+        pairs = await self.select(Segments.from_matrix(masses.T.astype(np.int64)), unit)
         return between(pairs[::2], pairs[1::2], 0.5)
-
-    async def _first_census(self) -> Census:
-        if self._census is None:
-            self._census = await self.ask(self._first_request(None))
-        return self._census
-
-    def _first_request(self, unit: Array | None) -> CensusRequest:
-        return CensusRequest.first(self.n_groups, self.budget // 2, unit)
-
-    async def _select(self, positions: Segments, unit: Array | None) -> Array:
-        request = self._first_request(unit)
-        census = await (self._first_census() if unit is None else self.ask(request))
-        return await selection.select(self.ask, request, census, positions, self.budget)
 
 
 class MemorySample(Sample):
     """A column held whole."""
 
     def __init__(self, data: Segments) -> None:
-        super().__init__(data.n_groups, budget=len(data.values))
+        super().__init__(data.n_groups)
         self._data, self._is_clean = data, False
         self.wide, self.precision = data.residual is not None, data.precision
         self.weighted = data.weights is not None
@@ -180,14 +170,29 @@ class MemorySample(Sample):
     async def count(self) -> Array:
         return self._present.lengths
 
-    async def _select(self, positions: Segments, unit: Array | None) -> Array:
-        data, ranks = self._present, positions.values
-        is_long = data.n_groups == 1 and len(data.values) > 10_000
-        if is_long and unit is None and len(ranks) <= 64 and "sorted" not in vars(data):
-            return selection.by_partition(data.values, ranks)
-        ordered = selection.with_masses(data, unit).sorted
+    async def select(self, positions: Segments, unit: Array | None) -> Array:
+        data = selection.with_masses(self._present, unit)
+        is_long = len(data.values) > _LONG_GROUP * data.n_groups * (1 if unit is None else 20)
+        if is_long and positions.lengths.max() <= _FEW_RANKS and "sorted" not in vars(data):
+            of_group = partial(_without_sorting, data, positions)
+            return np.concatenate(in_parallel(of_group, range(data.n_groups)))
+        ordered = data.sorted
         group = positions.groups
         index = selection.index_at(ordered, positions.values, group)
         if not len(data.values):
             return np.full(len(index), np.nan)
         return np.where(data.lengths[group] > 0, ordered.values.take(index, mode="clip"), np.nan)
+
+
+def _without_sorting(data: Segments, positions: Segments, group: int) -> Array:
+    """A few positions in one long group."""
+    rows, wanted = (slice(*part.offsets[group : group + 2]) for part in (data, positions))
+    values, ranks = data.values[rows], positions.values[wanted]
+    if not len(values) or not len(ranks):
+        return np.full(len(ranks), np.nan)
+    if data.weights is None:
+        return selection.by_partition(values, ranks)
+    sample = MemorySample(Segments(values, None, data.weights[rows]))
+    request = CensusRequest.first(1, 4 * int(len(values) ** 0.6), np.ones(1))
+    census = finish(sample.ask(request))
+    return finish(selection.select(sample.ask, request, census, Segments(ranks), len(values)))

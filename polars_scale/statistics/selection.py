@@ -16,7 +16,7 @@ import numpy as np
 from polars_scale.errors import DataError
 from polars_scale.kernels import buffers
 from polars_scale.kernels.search import class_offsets, search, split
-from polars_scale.kernels.segments import Array, Segments, offsets_of, ranges
+from polars_scale.kernels.segments import Array, Runs, Segments, at, offsets_of, ranges
 from polars_scale.kernels.threads import blocks, in_parallel
 from polars_scale.statistics.requests import Request
 
@@ -44,6 +44,8 @@ class CensusRequest(Request[Census]):
     unit: Array | None = None
     """Per group: the integer mass of weight 1. Without it, each value has mass 1."""
     is_first: bool = False
+    frugal: bool = False
+    """Whether to draw far fewer values than there are, even if all would fit the budget."""
 
     @classmethod
     def first(cls, n_groups: int, budget: int, unit: Array | None = None) -> CensusRequest:
@@ -55,9 +57,9 @@ class CensusRequest(Request[Census]):
         batch = with_masses(batch, self.unit)
         if not len(self.edges.values):
             classes = batch
-        elif batch.n_groups == 1 and self.unit is None and len(self.edges.values) <= _FEW_EDGES:
-            counts, drawn = self._compare(batch.values)
-            return self._bounded(counts, counts, [_thin(drawn, self.rate)], self.rate)
+        elif batch.n_groups == 1 and len(self.edges.values) <= _FEW_EDGES:
+            counts, masses, drawn = self._compare(batch)
+            return self._bounded(counts, masses, [_thin(drawn, self.rate)], self.rate)
         else:
             classes = split(batch, self.edges)
         counts = classes.lengths
@@ -80,41 +82,66 @@ class CensusRequest(Request[Census]):
 
     def _bounded(self, counts: Array, masses: Array, draws: list[Segments], rate: float) -> Census:
         size = sum(len(draw.values) for draw in draws)
-        if size > self.budget:
-            share = 0.75 * self.budget / size
+        limit = min(self.budget, few_of(int(counts.sum()))) if self.frugal else self.budget
+        if size > limit:
+            share = 0.5 ** np.ceil(np.log2(size / limit))
             draws, rate = [_thin(draw, share) for draw in draws], rate * share
         return Census(counts, masses, draws, rate)
 
-    def _compare(self, values: Array) -> tuple[Array, Segments]:
+    def _compare(self, batch: Segments) -> tuple[Array, Array, Segments]:
         """With few edges, comparing beats sorting."""
+        flips = np.diff(self.wanted)
 
-        def count(block: slice) -> tuple[list[int], Array]:
-            part = values[block]
-            inside, reached = np.full(len(part), self.wanted[0]), []
-            for edge, flips in zip(self.edges.values, np.diff(self.wanted), strict=True):
+        def count(block: slice) -> tuple[list[tuple[int, int]], Array]:
+            part, masses = (
+                batch.values[block],
+                None if batch.weights is None else batch.weights[block],
+            )
+            inside, reached = (
+                np.full(len(part), self.wanted[0]),
+                [(len(part), len(part) if masses is None else masses.sum())],
+            )
+            for edge, flip in zip(self.edges.values, flips, strict=True):
                 above = part >= edge
-                reached.append(int(np.count_nonzero(above)))
-                if flips:
+                n = int(np.count_nonzero(above))
+                reached.append((n, n if masses is None else (masses * above).sum()))
+                if flip:
                     inside ^= above
-            return reached, part.compress(inside)
+            return reached, inside.nonzero()[0] + block.start
 
-        parts = in_parallel(count, blocks(len(values)) or [slice(0, 0)])
-        reached = np.sum([reached for reached, _ in parts], axis=0)
-        counts = -np.diff(reached, prepend=len(values), append=0)
-        return counts, Segments(np.concatenate([kept for _, kept in parts]))
+        parts = in_parallel(count, blocks(len(batch.values)) or [slice(0, 0)])
+        counts, masses = -np.diff(
+            np.sum([reached for reached, _ in parts], axis=0), axis=0, append=0
+        ).T
+        return counts, masses, batch.keep(np.concatenate([rows for _, rows in parts]))
+
+
+def few_of(n: int) -> int:
+    """A draw of this size leaves about three times as many of the `n` values to look at."""
+    return max(int(4 * n ** (2 / 3)), 256)
 
 
 def with_masses(batch: Segments, unit: Array | None) -> Segments:
     """Weights as integers, whose sums are exact in any order."""
     if unit is None or batch.weights is None:
         return batch if batch.weights is None else Segments(batch.values, batch.offsets)
-    masses = np.rint(batch.weights * np.repeat(unit, batch.lengths)).astype(np.int64)
+    if batch.weights.dtype.kind == "i":
+        return batch
+    masses = np.rint(
+        batch.weights * at(unit, 0 if len(unit) == 1 else Runs(0, batch.lengths))
+    ).astype(np.int64)
     return Segments(batch.values, batch.offsets, masses)
 
 
 def by_partition(values: Array, ranks: Array) -> Array:
     """The values at a few ranks of an array in memory. NumPy is quick at one rank a call."""
     values, wanted = buffers.copy(values), sorted(set(ranks.tolist()))
+    glimpse = values[:: len(values) // 100 + 1].tolist()
+    if len(set(glimpse)) < 0.9 * len(
+        glimpse
+    ):  # NumPy's partition slows down on ties; its sort speeds up
+        values.sort()
+        return np.asarray(values[ranks])
     found, parts = {}, [(0, len(values), wanted)]
     while parts:
         start, end, inside = parts.pop()
@@ -137,6 +164,22 @@ def index_at(ordered: Segments, mass: Array, group: Array) -> Array:
     return index
 
 
+def guess(pilot: Census, levels: Array, budget: int) -> CensusRequest | None:
+    """A census that finds these quantiles in one pass, if all rows are like the first ones."""
+    drawn = _pooled(pilot.draws).sorted
+    if len(drawn.values) < 1000:
+        return None
+    zeros, ones = np.zeros(len(levels), int), np.ones(len(levels))
+    targets = _Targets(zeros, zeros, levels, zeros, -np.inf * ones, np.nan * ones)
+    return replace(_narrow(CensusRequest.first(1, budget), drawn, targets, budget), is_first=True)
+
+
+def has_found(request: CensusRequest, census: Census, ranks: Array) -> bool:
+    """Whether a census of one group holds each rank in a class that it drew from or solved."""
+    home = census.counts.cumsum()[:-1].searchsorted(ranks, "right")
+    return bool((request.wanted | _holds_one_value(*_bounds(request.edges)))[home].all())
+
+
 async def select(
     ask: Callable[[CensusRequest], Awaitable[Census]],
     request: CensusRequest,
@@ -147,7 +190,7 @@ async def select(
     """The value at each position (a rank from 0, or a mass), starting from a first census."""
     results = np.full(len(positions.values), np.nan)
     budget = max(budget, 4 * len(results))
-    totals = census.counts
+    totals = Segments(census.counts, class_offsets(request.edges)).reduce(np.add)
     unsolved = np.flatnonzero(totals[positions.groups] > 0)
     position, group = positions.values[unsolved], positions.groups[unsolved]
     while len(unsolved):
@@ -189,52 +232,52 @@ class _Targets(NamedTuple):
     high: Array
 
 
-def _narrow(request: CensusRequest, drawn: Segments, at: _Targets, budget: int) -> CensusRequest:
+def _narrow(request: CensusRequest, drawn: Segments, to: _Targets, budget: int) -> CensusRequest:
     """The next census: a window of drawn values about each position."""
-    size, start = drawn.lengths[at.home], drawn.offsets[at.home]
-    centre = at.share * size
+    size, start = drawn.lengths[to.home], drawn.offsets[to.home]
+    centre = to.share * size
     if drawn.weights is not None:
-        mass = (at.share * drawn.like(drawn.weights).reduce(np.add)[at.home]).astype(np.int64)
-        centre = index_at(drawn, mass, at.home) - start
-    reach = _SIGMAS * np.sqrt(size * at.share * (1 - at.share)) + 2
+        mass = (to.share * drawn.like(drawn.weights).reduce(np.add)[to.home]).astype(np.int64)
+        centre = index_at(drawn, mass, to.home) - start
+    reach = _SIGMAS * np.sqrt(size * to.share * (1 - to.share)) + 2
     first = np.maximum(np.floor(centre - reach), -1).astype(np.int64)
     last = np.minimum(np.ceil(centre + reach), size).astype(np.int64)
     padded = np.append(drawn.values, np.nan)
-    low = np.where(first < 0, at.low, padded[start + first])
-    high = np.where(last == size, at.high, padded[start + last])
+    low = np.where(first < 0, to.low, padded[start + first])
+    high = np.where(last == size, to.high, padded[start + last])
 
     # Windows overlap: count each drawn value once, to know how many values they hold.
-    order = np.lexsort((first, at.home))
-    begin, end = (start + at.home + first)[order], (start + at.home + last)[order]
+    order = np.lexsort((first, to.home))
+    begin, end = (start + to.home + first)[order], (start + to.home + last)[order]
     fresh = np.empty_like(end)
     fresh[order] = end - np.maximum(begin, np.maximum.accumulate(np.append(-1, end[:-1])))
     fresh = np.maximum(fresh, 0)
-    per_draw = at.n / (size + 1)
+    per_draw = to.n / (size + 1)
     expected = float((fresh * per_draw).sum())
 
     mark = np.concatenate([(start + first)[first >= 0], (start + last)[last < size]])
-    owner = np.concatenate([at.group[first >= 0], at.group[last < size]])
+    owner = np.concatenate([to.group[first >= 0], to.group[last < size]])
     fits = expected <= 0.8 * budget
     if not fits:  # cut the windows into classes small enough for the next pass to keep
         stride = np.maximum(budget / (2 * len(first) * per_draw), 1)
         n_cuts = np.ceil(np.maximum(fresh - (first < 0), 0) / stride).astype(np.int64)
         back = (ranges(np.zeros_like(n_cuts), n_cuts) * np.repeat(stride, n_cuts)).astype(np.int64)
         mark = np.append(mark, np.repeat(start + last - 1, n_cuts) - back)
-        owner = np.append(owner, np.repeat(at.group, n_cuts))
+        owner = np.append(owner, np.repeat(to.group, n_cuts))
     value = padded[mark]
     tied = (value == padded[mark + 1]) | (value == padded[mark - 1])  # gets a class of its own
 
-    cuts = np.concatenate([at.low, at.high, value, np.nextafter(value[tied], np.inf)])
-    cut_groups = np.concatenate([at.group, at.group, owner, owner[tied]])
+    cuts = np.concatenate([to.low, to.high, value, np.nextafter(value[tied], np.inf)])
+    cut_groups = np.concatenate([to.group, to.group, owner, owner[tied]])
     inner = cuts > -np.inf
     edges = Segments.from_groups(cuts[inner], cut_groups[inner], request.edges.n_groups)
     edges = edges.sorted.distinct()
 
     starts = class_offsets(edges)
-    top = np.where(np.isnan(high), edges.lengths[at.group], search(edges, high, at.group, "left"))
+    top = np.where(np.isnan(high), edges.lengths[to.group], search(edges, high, to.group, "left"))
     cover = np.zeros(starts[-1] + 1, np.int64)
-    np.add.at(cover, starts[at.group] + search(edges, low, at.group), 1)
-    np.add.at(cover, starts[at.group] + top + 1, -1)
+    np.add.at(cover, starts[to.group] + search(edges, low, to.group), 1)
+    np.add.at(cover, starts[to.group] + top + 1, -1)
     wanted = (np.cumsum(cover)[:-1] > 0) & ~_holds_one_value(*_bounds(edges))
     return CensusRequest(edges, wanted, budget, 1 if fits else budget / expected / 2, request.unit)
 
@@ -260,9 +303,11 @@ def _running(masses: Segments) -> Array:
 
 
 def _thin(draw: Segments, share: float) -> Segments:
-    """One value at random from each stretch of 1 / `share` values."""
+    """One value from each stretch of 1 / `share` values."""
     if share >= 1:
         return draw
+    if share == 0.5:
+        return draw.keep(np.arange(len(draw.values) // 2 % 2, len(draw.values), 2))
     random = np.random.default_rng(len(draw.values))
     n_stretches = int(np.ceil(len(draw.values) * share))
     rows = ((np.arange(n_stretches) + random.random(n_stretches)) / share).astype(np.int64)

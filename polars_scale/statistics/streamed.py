@@ -1,0 +1,122 @@
+"""Statistics of a column that is read in passes. Each request suspends the task that asks."""
+
+from __future__ import annotations
+
+import types
+from collections.abc import Generator, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from polars_scale.kernels.segments import Array, Segments
+from polars_scale.statistics import selection
+from polars_scale.statistics.requests import Both, Request, Summary
+from polars_scale.statistics.sample import Formula, Sample
+from polars_scale.statistics.selection import Census, CensusRequest
+
+
+class Answer(NamedTuple):
+    """A summary, and what the batches showed of the column's type."""
+
+    summary: Any
+    wide: bool
+    weighted: bool
+    precision: type[np.floating[Any]]
+
+
+class Probe(NamedTuple):
+    """A request about one of the streams of a pass, after some formulas."""
+
+    stream: int
+    formulas: tuple[Formula, ...]
+    request: Request[Any]
+    first_rows_only: bool
+
+    def answer(self, batch: Segments) -> Answer:
+        """For one batch of the stream."""
+        data = batch
+        for formula in self.formulas:
+            data = data.without_nan().map(formula)
+        summary = self.request.summarize(data if self.request.skips_nan else data.without_nan())
+        return Answer(
+            summary, batch.residual is not None, batch.weights is not None, batch.precision
+        )
+
+    def merge(self, a: Answer, b: Answer) -> Answer:
+        """For two batches together."""
+        precision = max(a.precision, b.precision, key=lambda kind: np.finfo(kind).bits)
+        return Answer(
+            self.request.merge(a.summary, b.summary), a.wide or b.wide, a.weighted, precision
+        )
+
+
+@types.coroutine
+def _next_pass(probe: Probe) -> Generator[Probe, Answer, Answer]:
+    return (yield probe)
+
+
+class StreamedSample(Sample):
+    """One stream of a table. It holds at most about `budget` of the values at a time.
+
+    If summaries are `sent` between machines, it takes more passes to keep them small.
+    """
+
+    def __init__(
+        self,
+        n_groups: int,
+        budget: int,
+        stream: int,
+        formulas: tuple[Formula, ...] = (),
+        *,
+        sent: bool,
+    ) -> None:
+        super().__init__(n_groups)
+        self._budget, self._stream, self._formulas = budget, stream, formulas
+        self._sent = sent
+        self._survey: Census | None = None
+        self._guess: tuple[CensusRequest, Census] | None = None
+
+    async def ask(self, request: Request[Summary], *, first_rows_only: bool = False) -> Summary:
+        answer = await _next_pass(Probe(self._stream, self._formulas, request, first_rows_only))
+        summary: Summary = answer.summary
+        self.wide, self.weighted, self.precision = answer[1:]
+        return summary
+
+    def map(self, formula: Formula) -> Sample:
+        formulas = (*self._formulas, formula)
+        return StreamedSample(self.n_groups, self._budget, self._stream, formulas, sent=self._sent)
+
+    async def count(self) -> Array:
+        return (await self._surveyed()).counts
+
+    async def quantiles(self, levels: Sequence[float] | Array) -> Array:
+        """One pass is often enough, if it also looks where the first rows have these quantiles."""
+        if self.n_groups == 1 and 0 < len(levels) <= 5 and self._survey is None and not self._sent:
+            pilot = await self.ask(CensusRequest.first(1, self._budget), first_rows_only=True)
+            guess = selection.guess(pilot, np.asarray(levels), self._budget)
+            del pilot
+            if guess is not None:
+                self._survey, census = await self.ask(Both(self._survey_request(None), guess))
+                self._guess = guess, census
+        return await super().quantiles(levels)
+
+    async def select(self, positions: Segments, unit: Array | None) -> Array:
+        start, self._guess = self._guess, None
+        if unit is not None:
+            start = self._survey_request(unit), await self.ask(self._survey_request(unit))
+        elif start is None or not selection.has_found(*start, positions.values):
+            start = self._survey_request(None), await self._surveyed()
+        few = 3 * selection.few_of(int(start[1].counts.sum()))
+        budget = min(self._budget, few) if self._sent else self._budget
+        return await selection.select(self.ask, *start, positions, budget)
+
+    def _survey_request(self, unit: Array | None) -> CensusRequest:
+        return replace(
+            CensusRequest.first(self.n_groups, self._budget // 2, unit), frugal=self._sent
+        )
+
+    async def _surveyed(self) -> Census:
+        if self._survey is None:
+            self._survey = await self.ask(self._survey_request(None))
+        return self._survey
