@@ -97,7 +97,7 @@ class ScaleTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  
     def _as_frame(self, X: Any, *, reset: bool) -> pl.DataFrame:
         if isinstance(X, pl.DataFrame) or _is_pandas(X):
             validate_data(self, X, reset=reset, skip_check_array=True)
-            frame = X if isinstance(X, pl.DataFrame) else pl.from_pandas(X)
+            frame = X if isinstance(X, pl.DataFrame) else _from_pandas(X)
             return frame.rename(dict(zip(frame.columns, self._names, strict=True)))
         array = validate_data(self, X, reset=reset, ensure_all_finite=False)
         return pl.DataFrame(dict(zip(self._names, array.T, strict=True)))
@@ -114,6 +114,13 @@ class ScaleTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  
         for name in self.scaler_.columns:
             output.isetitem(result.get_column_index(name), result[name].to_pandas().array)
         return output.iloc[:, kept]
+
+
+def _from_pandas(X: Any) -> pl.DataFrame:
+    """Columns of mixed objects become text. They come back as they were, since none is scaled."""
+    X = X.infer_objects()
+    mixed = [name for name, dtype in X.dtypes.items() if dtype == np.dtype(object)]
+    return pl.DataFrame(pl.from_pandas(X.astype(dict.fromkeys(mixed, "string"))))
 
 
 def _is_pandas(X: Any) -> bool:

@@ -56,7 +56,7 @@ def test_imports_point_downward(file):
 def test_unstable_polars_functions_are_used_in_one_module():
     owners = (pl, pl.Expr, pl.Series, pl.DataFrame, pl.LazyFrame)
     marked = re.compile(
-        r"^\.\. warning::\s+This functionality is (currently )?considered \*\*(unstable|experimental)",
+        r"^\.\. warning::\s+This functionality is [\w ]+\*\*(unstable|experimental)",
         re.M,
     )
     functions = [

@@ -36,6 +36,7 @@ VARIANTS = {
     "padded": CLEAN.replace(",1.5,", ",  1.5 ,")
     .replace(",-20", ",\u3000-20")
     .replace("\nb,1", "\nb ,1", 1),
+    "spaces after commas": CLEAN.replace(",", ", "),
     "NA": CLEAN.replace(",,", ",NA,"),
     "quoted": "".join(
         ",".join(f'"{cell}"' for cell in line.split(",")) + "\n" for line in CLEAN.split()
@@ -175,6 +176,15 @@ def test_a_late_problem_is_never_silent(tail, words, tmp_path):
             run(tmp_path / "late.csv")
 
 
+def test_a_header_with_no_rows(write, tmp_path):
+    path = write("店, 売上\n")
+    assert ps.score(path, "売上", "売上", by="店").is_empty()
+    (output,) = ps.fit(FRAME, STEP, by="店").transform_files(path, tmp_path / "out")
+    assert output.read_bytes() == path.read_bytes()
+    with pytest.raises(InvalidOperationError, match="no values"):
+        ps.fit(path, STEP)
+
+
 def test_labels_and_gzip_round_trip(tmp_path):
     (tmp_path / "a.csv.gz").write_bytes(gzip.compress(b"x\n3\n15\n"))
     scaler = ps.fit(tmp_path / "a.csv.gz", ps.step("x").bin_width(10, output="label"))
@@ -193,3 +203,56 @@ def test_the_flights_files_work_as_they_are(name, flights_folder, tmp_path):
     assert_frame_equal(
         pl.read_csv(output, null_values="NA", infer_schema_length=None), scaler.transform(frame)
     )
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        ("x, EUR;n\n2,5;1\n3,5;2\n", {}),
+        ("x\tlast, first\n2.5\tDoe, J\n3.5\tRoe, K\n", {}),
+        (",,x\na,b,2.5\nc,d,3.5\n", {}),
+        ("x\n2,5\n3,5\n", {"decimal_comma": True}),
+        ("2,5\n3,5\n", {"decimal_comma": True, "has_header": False}),
+    ],
+)
+def test_commas_that_do_not_separate(text, options, write):
+    scaler = ps.fit(write(text), ps.step(cs.float()).min_max(), read_options=options)
+    assert scaler.stats["value"].to_list() == [2, 2.5, 3.5, 1]
+
+
+def test_expressions_see_integers_as_integers(write):
+    step = ps.step("x").max_abs(fit_on=pl.col("year").is_in([2020, 2021]))
+    assert ps.fit(write("year,x\n2020,1\n2021,2\n2022,9\n"), step).stats["value"].to_list() == [
+        2,
+        2,
+    ]
+
+
+def test_a_late_wide_integer_is_not_rounded_in_silence(write):
+    path, step = write("x\n" + "0\n" * 1000 + f"{2**60 + 1}\n"), ps.step("x").min_max()
+    with pytest.raises(
+        InvalidOperationError, match=f"{2**60 + 1}, which a float would round.*schema_overrides"
+    ):
+        ps.fit(path, step)
+    assert (
+        ps.fit(path, step, read_options={"schema_overrides": {"x": pl.Int64}}).stats["value"][0]
+        == 1001
+    )
+
+
+@pytest.mark.parametrize(
+    ("keys", "cells"),
+    [
+        (["a ", "a", ""], ["a ", " a", '""']),
+        ([1, 2, 3], ["1.0", " 2", "3,0"]),
+        ([1.5, 2.0, 0.1], ["1,5", "2", "0.1"]),
+    ],
+    ids=str,
+)
+def test_keys_in_a_file_match_by_value(keys, cells, write, tmp_path):
+    scaler = ps.fit(pl.DataFrame({"k": keys, "x": [1, 2, 4]}), ps.step("x").max_abs(), by="k")
+    path = write("k;x\n" + "".join(f"{cell};4\n" for cell in cells))
+    (output,) = scaler.transform_files(
+        path, tmp_path / "out", read_options={"decimal_comma": False}
+    )
+    assert pl.read_csv(output, separator=";")["x"].to_list() == [4, 2, 1]

@@ -269,3 +269,43 @@ def test_progress_shows_only_where_someone_watches(where, capsys, monkeypatch):
     assert err.split("\r")[-1] == (
         "" if where == "pipe" else "fit: pass 1, 2/2 partitions, 24,000 rows\n"
     )
+
+
+def test_a_score_follows_each_partition_s_types(tmp_path):
+    parts = [
+        pl.DataFrame({"y": [1] * 1000, "p": [1] * 1000}),
+        pl.DataFrame({"y": [1.5], "p": [1.25]}),
+    ]
+    (tmp_path / "late.csv").write_text("y,p\n" + "1,1\n" * 1000 + "1.5,1.25\n")
+    for source in (parts, tmp_path / "late.csv"):
+        assert ps.score(source, "y", "p", metrics="max_error")["max_error"].item() == 0.25
+    with pytest.raises(InvalidOperationError, match="'p' has type String"):
+        ps.score([parts[0], parts[1].cast({"p": pl.String})], "y", "p")
+
+
+@pytest.mark.parametrize(
+    "truth",
+    [pl.first(), pl.sum_horizontal("sorted", "tied"), pl.col("tied").scale.log1p()],
+    ids=str,
+)
+def test_the_truth_may_be_an_expression(truth):
+    assert_frame_equal(
+        ps.score(HARD.lazy(), truth, "drifting"), HARD.metrics.report(truth, "drifting")
+    )
+
+
+def test_an_expression_that_needs_other_rows_is_refused():
+    with pytest.raises(ValueError, match="depends on other rows"):
+        ps.fit(HARD.lazy(), ps.step("tied").min_max(fit_on=pl.int_range(pl.len()) < 10))
+    with pytest.raises(ValueError, match="depends on other rows"):
+        ps.score(HARD.lazy(), pl.col("tied") - pl.col("tied").mean(), "sorted")
+
+
+def test_one_hive_folder_takes_the_key_type_of_the_fit(tmp_path):
+    for store in ("A1", "007"):
+        (tmp_path / f"in/store={store}").mkdir(parents=True)
+        pl.DataFrame({"x": [len(store), 9]}).write_ndjson(tmp_path / f"in/store={store}/a.ndjson")
+    (tmp_path / "in/store=A1/empty.ndjson").touch()
+    scaler = ps.fit(tmp_path / "in", ps.step("x").min_max(), by="store")
+    (output,) = scaler.transform_files(tmp_path / "in/store=007", tmp_path / "out")
+    assert pl.read_ndjson(output).to_dicts() == [{"x": 0}, {"x": 1}]

@@ -52,15 +52,13 @@ def test_a_chain_equals_a_scikit_learn_pipeline(frame):
     assert_allclose(back, peer.inverse_transform(guesses.to_numpy()))
 
 
-def test_weights_and_fit_on_see_the_output_of_earlier_steps(frame):
-    steps = (
-        ps.step("p").min_max(),
-        ps.step("y").standard(weights="p", fit_on=pl.col("p") < 0.5),
-        ps.step("p").log1p(),
-    )
-    expected = frame.with_columns(pl.col("p").scale.min_max()).select(
-        pl.col("y").scale.standard(weights="p", fit_on=pl.col("p") < 0.5)
-    )
+@pytest.mark.parametrize(
+    "fit_on", [pl.col("p") < 9, pl.all_horizontal(cs.float().is_not_nan()), pl.nth(2) > 3], ids=str
+)
+def test_weights_and_fit_on_read_the_source_as_in_a_chain_of_expressions(frame, fit_on):
+    options = {"weights": cs.by_name("p"), "fit_on": fit_on}
+    steps = ps.step("p", "y").min_max(), ps.step("y").standard(**options)
+    expected = frame.select(pl.col("y").scale.min_max().scale.standard(**options))
     for source in (frame, frame.lazy()):
         assert_close(ps.fit(source, *steps).transform(frame)["y"], expected["y"])
 

@@ -213,3 +213,12 @@ def test_sums_of_row_terms_stream(op, weights, frame):
 def test_a_bad_argument_raises_at_once(op):
     with pytest.raises((ValueError, TypeError)):
         op.on(Y.metrics, "p")
+
+
+@every
+@weighted
+def test_one_truth_for_all_rows(op, weights, frame):
+    result = both_engines(
+        frame, lambda f: f.select(op.on(pl.lit(2.5).metrics, "p", weights=weights))
+    )
+    assert same(result.item(), score(frame.with_columns(y=2.5), op, weights=weights))

@@ -407,3 +407,17 @@ def test_a_bad_argument_raises_at_once(op):
 def test_fit_on_must_be_boolean(frame):
     with pytest.raises(InvalidOperationError, match="fit_on must be Boolean"):
         frame.lazy().select(X.scale.standard(fit_on="w")).collect_schema()
+
+
+@every
+def test_inside_lists_and_structs(op, frame):
+    nested, expected = frame.select(pl.col("x").implode()), op.on(frame["x"].scale)
+    assert_close(
+        both_engines(nested, lambda f: f.select(X.list.eval(op.on(pl.element().scale)).explode()))[
+            "x"
+        ],
+        expected,
+    )
+    if op in STATELESS:  # Polars refuses the others: it cannot tell that they keep the length
+        inner = pl.struct("x", "y").struct.with_fields(op.on(pl.field("x").scale))
+        assert_close(frame.select(inner.struct.field("x"))["x"], expected)

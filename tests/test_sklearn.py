@@ -84,3 +84,10 @@ def test_groups_keep_the_index_and_keys_can_be_dropped():
     )
     assert list(model[0].get_feature_names_out()) == ["x"]
     assert_allclose(model.predict(table), [0, 2, 0, 2], atol=1e-6)
+
+
+def test_a_column_of_mixed_objects_passes_through():
+    result = ScaleTransformer([ALL.max_abs()]).fit_transform(
+        pd.DataFrame({"x": [1, 2], "o": [1, "a"]})
+    )
+    assert result.to_dict("list") == {"x": [0.5, 1], "o": [1, "a"]}

@@ -187,3 +187,9 @@ def test_bad_data(x, t, words):
 def test_a_bad_argument_raises_at_once(build):
     with pytest.raises((TypeError, ValueError)):
         build(X.scale)
+
+
+def test_several_order_columns_are_one_key():
+    frame = pl.DataFrame({"year": [2, 1, 1], "month": [1, 3, 2], "x": [2, 4, 8], "y": [2, 4, 8]})
+    result = frame.select(pl.col("x", "y").scale.rolling(2, order_by=["year", "month"]).max_abs())
+    assert result.rows() == [(0.5, 0.5), (0.5, 0.5), (None, None)]

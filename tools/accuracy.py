@@ -223,7 +223,7 @@ def page() -> str:
         "# Accuracy",
         "",
         f"Written by `python -m tools.accuracy`, with {versions}.",
-        '"By hand" is the usual formula as a Polars expression. A blank cell has no such operation.',
+        '"By hand" is the usual formula in Polars. A blank cell has no such operation.',
         "",
         "## Right and wrong answers",
         "",
@@ -238,9 +238,8 @@ def page() -> str:
         cells = [
             "✓" if not isinstance(r, str) and is_right(case, r) else shown(r) for r in results(case)
         ]
-        lines.append(
-            f"| `{case.operation}` | {case.title} | {shown(case.expected())} | {' | '.join(cells)} |"
-        )
+        row = [f"`{case.operation}`", case.title, shown(case.expected()), *cells]
+        lines.append(f"| {' | '.join(row)} |")
     lines += [
         "",
         "## Differences of convention",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -101,21 +101,21 @@ class _Reader:
     numbers: list[str]
     wave: list[str]
     known: dict[str, pl.Series]
+    _built: tuple[pl.Schema, _Recorder] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Reader, (self.report, self.columns, self.numbers, self.wave, self.known)
 
-    @cached_property
-    def _recorder(self) -> _Recorder:
-        recorder = _Recorder()
-        self.report.cells(recorder)
-        return recorder
-
     def streams(self, batch: pl.DataFrame, group: Group) -> list[Stream]:
-        used = {use for name in self.wave for use in self._recorder.uses(name)}
+        if (built := self._built) is None or built[0] != batch.schema:
+            built = batch.schema, _Recorder()
+            self.report.retyped(batch.schema).cells(built[1])
+            self._built = built
+        recorder = built[1]
+        used = {use for name in self.wave for use in recorder.uses(name)}
         rows = np.broadcast_to(np.asarray(group), batch.height)
         batch = batch.with_columns(self.known[name].gather(rows).alias(name) for name in used)
-        inputs = [self._recorder.wanted[name].inputs for name in self.wave]
+        inputs = [recorder.wanted[name].inputs for name in self.wave]
         exprs = (
             expr.alias(f"{i} {j}") for i, pair in enumerate(inputs) for j, expr in enumerate(pair)
         )

@@ -48,6 +48,8 @@ class CsvFormat:
         self.path, self.options = path, dict(options)
         self._encoding = self.options.pop("encoding", "utf8")
         self._decimal_comma: bool | None = self.options.pop("decimal_comma", None)
+        self.known_types: dict[str, pl.DataType] = {}
+        """Types judged on all rows. Without them, all but wide integers are read as floats."""
         self._null_values = self.options.pop("null_values", [])
 
     @contextmanager
@@ -63,8 +65,10 @@ class CsvFormat:
             types = self._types(text.head(_HEAD_ROWS), names)
             parsed = []
             for name, (dtype, largest) in types.items():
-                exact = dtype == pl.Boolean or (dtype == pl.Int64 and largest >= 2**52)
-                dtype = (pl.Int128() if largest >= 9e18 else dtype) if exact else pl.Float64()
+                if (known := self.known_types.get(name, pl.String())) not in (pl.String, pl.Null):
+                    dtype = known
+                elif dtype != pl.Boolean and not (dtype.is_integer() and largest >= 2**52):
+                    dtype = pl.Float64()
                 parse = partial(parse_numbers, name, dtype, self._missing(name), comma)
                 parsed.append(per_row([column(name)], parse, dtype).alias(name))
             yield text.with_columns(parsed)
@@ -80,7 +84,8 @@ class CsvFormat:
     def sink(self, frame: pl.LazyFrame, path: Path) -> None:
         """Write in this file's dialect, in UTF-8."""
         dialect = self._dialect
-        frame.sink_csv(
+        restored = {bare: padded for padded, bare in self._padded_names(dialect.header).items()}
+        frame.rename(restored, strict=False).sink_csv(
             path,
             separator=dialect.separator,
             line_terminator=dialect.line_end,
@@ -102,6 +107,7 @@ class CsvFormat:
                     "glob": False,
                 }
                 text = pl.scan_csv(path, **(options | self.options))
+                text = text.rename(self._padded_names(text.collect_schema().names()))
                 if len(self._dialect.header) > 1:  # in one column, a blank line is a missing value
                     text = text.filter(_has_content(len(text.collect_schema())))
                 yield text
@@ -116,6 +122,10 @@ class CsvFormat:
                     "or quote the text that holds it"
                 ) from None
             raise
+
+    @staticmethod
+    def _padded_names(names: list[str]) -> dict[str, str]:
+        return {name: name.strip() for name in names if name.strip() not in (name, "")}
 
     def _wrong_encoding(self) -> DataError:
         example = option(
@@ -152,20 +162,28 @@ class CsvFormat:
         lines = io.StringIO(start.removeprefix("\ufeff"), newline="").readlines()
         lines = lines[: -1 if len(start) == 1 << 20 and len(lines) > 1 else None][skip:]
         lines = [line for line in lines if line.strip() and not line.startswith(comment)]
+        has_header = self.options.get("has_header", True)
         if not lines:
             raise DataError("the file is empty; it needs at least a header")
         line_end = lines[0][len(lines[0].rstrip("\r\n")) :] or "\n"
         if line_end == "\r":
             self.options.setdefault("eol_char", line_end)
 
-        separator = self.options.get("separator") or _sniff(lines)
+        is_one_column = (
+            self._decimal_comma
+            and '"' not in start
+            and not set(lines[0]) & set(";\t|")
+            and lines[0].count(",") <= (not has_header)
+        )
+        marks = _SEPARATORS.replace(",", "") if is_one_column else _SEPARATORS
+        separator = self.options.get("separator") or _sniff(lines, marks)
         quote = self.options.get("quote_char", '"')
         quoting: Any = csv.QUOTE_MINIMAL if quote else csv.QUOTE_NONE
         header, *rows = islice(
             csv.reader(lines, delimiter=separator, quotechar=quote, quoting=quoting), 30
         )
-        if self.options.get("has_header", True):
-            _check_header(header, rows, lines[1:30])
+        if has_header:
+            _check_header(header, rows, lines[1:30], marks)
         return Dialect(separator, line_end, start.startswith("\ufeff"), header)
 
     def _missing(self, name: str) -> list[str]:
@@ -219,7 +237,7 @@ class CsvFormat:
 
 
 def _type_of(
-    present: int, numbers: int, integers: int, codes: int, flags: int, **_: float
+    present: int, numbers: int, integers: int, codes: int, flags: int, largest: float
 ) -> pl.DataType:
     if present and flags == present:
         return pl.Boolean()
@@ -227,29 +245,36 @@ def _type_of(
         return pl.Null()
     if codes or 2 * numbers < present:
         return pl.String()
-    return pl.Int64() if integers == numbers else pl.Float64()
+    if integers < numbers or largest > 1e38:
+        return pl.Float64()
+    return pl.Int64() if largest < 9e18 else pl.Int128()
 
 
-def _sniff(lines: list[str]) -> str:
+def _sniff(lines: list[str], marks: str) -> str:
+    sniffer = csv.Sniffer()
+    sniffer.preferred = [*"\t;|,"]  # where two would fit, the comma is the one inside the cells
     try:
-        return (
-            csv.Sniffer()
-            .sniff("".join(line[:2000].rstrip() + "\n" for line in lines[:20]), _SEPARATORS)
-            .delimiter
-        )
+        return sniffer.sniff(
+            "".join(line[:2000].rstrip("\r\n") + "\n" for line in lines[:20]), marks
+        ).delimiter
     except csv.Error:  # one column, or a layout that the header's check will name
-        return max(_SEPARATORS, key=lines[0].count)
+        return max(marks, key=lines[0].count)
 
 
-def _check_header(header: list[str], rows: list[list[str]], lines: list[str]) -> None:
-    named = [name for name in header if name.strip()]
+def _check_header(header: list[str], rows: list[list[str]], lines: list[str], marks: str) -> None:
+    named = [name.strip() for name in header if name.strip()]
     unquoted = re.sub('"[^"]*"', "", "".join(lines))
-    splits = len(header) == 1 and any(mark in unquoted for mark in _SEPARATORS)
+    splits = len(header) == 1 and any(mark in unquoted for mark in marks)
     usual = Counter(map(len, rows)).most_common(1)[0][0] if rows else 0
-    if splits or usual > len(header) or (rows and len(header) > 2 and len(named) <= 1):
+    if (
+        splits
+        or usual > len(header)
+        or (rows and len(header) > 2 and not "".join(header[1:]).strip())
+    ):
         raise DataError(
             f"the first line ({' '.join(named)[:60]!r}) has fewer names than the rows have cells. "
             + _LAYOUT_REMEDY
+            + option("decimal_comma", True, ". For one column with decimal commas, pass") * splits
         )
     if repeated := [name for name, count in Counter(named).items() if count > 1]:
         raise DataError(f"the header names column {repeated[0]!r} twice; rename one")

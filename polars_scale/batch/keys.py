@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cached_property
 from itertools import count
 from typing import Any, NamedTuple
@@ -39,10 +39,13 @@ class KeyIndex:
     def __reduce__(self) -> tuple[Any, ...]:
         return KeyIndex, (self.keys,)  # hashes differ between versions of Polars
 
-    def find(self, columns: Sequence[pl.Series], *, from_csv: bool = False) -> Array:
-        """Each row's group, or `n_groups` if its key is not there."""
+    def find(self, columns: Sequence[pl.Series], *, as_text: Collection[str] = ()) -> Array:
+        """Each row's group, or `n_groups` if its key is not there.
+
+        The keys named in `as_text` come from a file's text, and are parsed.
+        """
         pairs = [
-            _as_key(name, unnamed(given), known, from_csv=from_csv)
+            _as_key(name, unnamed(given), known, is_text=name in as_text)
             for name, given, known in zip(self.names, columns, self.columns, strict=True)
         ]
         if not self.n_groups:
@@ -126,12 +129,14 @@ def _hashed(keys: list[pl.Series], seed: int) -> Array:
 
 
 def _as_key(
-    name: str, given: pl.Series, known: pl.Series, *, from_csv: bool
+    name: str, given: pl.Series, known: pl.Series, *, is_text: bool
 ) -> tuple[pl.Series, Any]:
     """`given` in the type of the known keys, and where that kept its value."""
     have, want = given.dtype, known.dtype
-    if from_csv and have == pl.String:
+    if have == pl.String and (is_text or want.is_temporal()):
         keys, is_missing = parse_keys(given, want)
+        if want == pl.String and not keys.equals(given):  # padding counts if the fit saw it
+            keys = given.zip_with(given.is_in(known.implode()).fill_null(False), keys)
         return keys, (keys.is_not_null() | is_missing).to_numpy()
     if have == want:
         return given, True

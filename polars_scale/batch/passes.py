@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Callable, Collection, Coroutine, Sequence
 from functools import partial
 from typing import Any, NamedTuple, Protocol
 
@@ -67,7 +67,7 @@ def learn(
     """
     if (frame := table.in_memory) is not None:
         require_columns(table.operation, frame.columns, reader.columns)
-        batch = _Batch(frame, index, reader, from_csv=False)
+        batch = _Batch(frame, index, reader, as_text=())
         return in_parallel(
             lambda i: finish(tasks[i](MemorySample(batch.data(i)))), range(len(tasks))
         )
@@ -103,13 +103,18 @@ class _Batch:
     """Some rows, as streams in consecutive groups."""
 
     def __init__(
-        self, frame: pl.DataFrame, index: KeyIndex | None, reader: Reader, *, from_csv: bool
+        self,
+        frame: pl.DataFrame,
+        index: KeyIndex | None,
+        reader: Reader,
+        *,
+        as_text: Collection[str],
     ) -> None:
         self._places = self._sizes = None
         if index is None:
             self._streams = reader.streams(frame, 0)
             return
-        group = index.find([frame.get_column(name) for name in index.names], from_csv=from_csv)
+        group = index.find([frame.get_column(name) for name in index.names], as_text=as_text)
         if (group == index.n_groups).any():
             frame, group = frame.filter(group < index.n_groups), group[group < index.n_groups]
         self._streams = reader.streams(frame, group)
@@ -158,7 +163,7 @@ def _summarize(
     size = max(min(_BATCH_VALUES // len(names), _BATCH_ROWS), index.n_groups if index else 1)
 
     def answers(rows: pl.DataFrame) -> list[Answer]:
-        batch = _Batch(rows, index, reader, from_csv=partition.is_csv)
+        batch = _Batch(rows, index, reader, as_text=names if partition.is_csv else ())
         return in_parallel(lambda probe: probe.answer(batch.data(probe.stream)), probes)
 
     total = None

@@ -58,11 +58,9 @@ def profile(
     'binarize'
     """
     with Table("profile", source, executor, progress, read_options) as table:
-        chosen = [] if columns is None else listed(columns)
-        named = [name for name in chosen if isinstance(name, str)]
-        schema = table.as_numbers(table.schema(for_selectors=not named or named != chosen), named)
+        schema = table.schema([cs.numeric()] if columns is None else listed(columns))
         numeric = cs.expand_selector(schema, cs.numeric())
-        names = list(numeric) if columns is None else resolve("profile", schema, chosen)
+        names = list(numeric) if columns is None else resolve("profile", schema, columns)
         for name in names:
             require_numbers("profile", name, schema[name])
         facts = learn(table, None, _Reader(names, names), [_describe] * len(names)) if names else []

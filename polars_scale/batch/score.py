@@ -14,7 +14,7 @@ from polars_scale.batch.sources import Source
 from polars_scale.batch.table import Table
 from polars_scale.bridge.columns import is_number
 from polars_scale.bridge.expressions import to_expr
-from polars_scale.bridge.selection import Columns, listed, require_columns
+from polars_scale.bridge.selection import Columns, columns_read, listed, require_columns
 from polars_scale.scores.report import Metrics, Report
 
 
@@ -43,19 +43,18 @@ def score(
     """
     with Table("score", source, executor, progress, read_options) as table:
         chosen = listed(predictions)
-        schema = table.schema(for_selectors=not all(isinstance(item, str) for item in chosen))
-        named = [name for name in (truth, weights, *chosen) if isinstance(name, str)]
-        require_columns("score", schema, named)
-        schema = table.as_numbers(schema, named)
+        given = [item for item in (truth, weights, *chosen) if item is not None]
+        schema = table.schema(given)
+        require_columns("score", schema, (item for item in given if isinstance(item, str)))
         report = Report.of(schema, truth, predictions, by, metrics, weights, missing)
         if (frame := table.in_memory) is not None:
             return report.in_query(frame.lazy()).collect()
 
         keys = table.groups(report.by)[0] if report.by else None
         index = None if keys is None else KeyIndex(keys)
-        exprs = [to_expr("column", given) for given in (truth, weights) if given is not None]
-        needed = [*report.models, *(name for expr in exprs for name in expr.meta.root_names())]
-        needed = list(dict.fromkeys(needed))
+        exprs = [to_expr("column", item) for item in (truth, weights) if item is not None]
+        table.require_rowwise(exprs)
+        needed = list(dict.fromkeys([*columns_read(exprs, schema), *report.models]))
         numbers = [name for name in needed if is_number(schema[name])]
         wide = in_passes(table, index, report, needed, numbers)
 

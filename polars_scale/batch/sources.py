@@ -21,6 +21,8 @@ from polars_scale.errors import DataError
 OneSource = pl.DataFrame | pl.LazyFrame | str | os.PathLike[str]
 Source = OneSource | Sequence[OneSource]
 
+_NULL_FOLDER = "__HIVE_DEFAULT_PARTITION__"
+
 
 class TypedFormat:
     """A file that knows the types of its columns."""
@@ -122,25 +124,27 @@ class FilePartition:
                 f"{path}: unknown file type; the name must end in {', '.join(_FORMATS)}"
             )
         self.format, self.is_csv = kind(self.path, options), kind is CsvFormat
-        self.folder_keys: dict[str, tuple[Any, pl.DataType]] = {}
+        self.folder_keys: dict[str, tuple[str | None, Any, pl.DataType]] = {}
+        """The text, the value and the type of each."""
+
+    @cached_property
+    def text_in_path(self) -> dict[str, str | None]:
+        """The folder keys that the file itself lacks, as they are written."""
+        own: Mapping[str, object] = self.format.schema(thorough=False) if self.folder_keys else {}
+        return {name: text for name, (text, *_) in self.folder_keys.items() if name not in own}
 
     @contextmanager
     def scan(self, numbers: Collection[str] = ()) -> Iterator[pl.LazyFrame]:
         """The rows. Errors inside the block name the file."""
         with self._named(), self.format.scan(numbers) as frame:
-            own = frame.collect_schema()
-            self.added = [name for name in self.folder_keys if name not in own]
-            yield frame.with_columns(
-                pl.lit(*self.folder_keys[name]).alias(name) for name in self.added
-            )
+            keys = (pl.lit(*self.folder_keys[name][1:]).alias(name) for name in self.text_in_path)
+            yield frame.with_columns(keys)
 
     def schema(self, *, thorough: bool) -> pl.Schema:
         """The columns. In a CSV file, `thorough` reads every row to tell their types."""
         with self._named():
-            own = self.format.schema(thorough=thorough)
-        return pl.Schema(
-            {**own, **{k: t for k, (_, t) in self.folder_keys.items() if k not in own}}
-        )
+            added = {name: self.folder_keys[name][2] for name in self.text_in_path}
+            return pl.Schema({**self.format.schema(thorough=thorough), **added})
 
     @contextmanager
     def _named(self) -> Iterator[None]:
@@ -196,6 +200,11 @@ def _expand(pattern: str) -> tuple[Path, list[Path]]:
         file for match in matches for file in (_data_files(match) if match.is_dir() else [match])
     }
     files = {file for file in files if not _is_bookkeeping(file.relative_to(root))}
+    files -= {
+        file
+        for file in files
+        if _FORMATS.get(_extension(file)) is NdjsonFormat and not file.stat().st_size
+    }
     if not files:
         raise FileNotFoundError(f"no data file matches {pattern}")
     return root, sorted(files)
@@ -234,6 +243,9 @@ def _add_folder_keys(files: list[FilePartition]) -> None:
         dict(unquote(part).split("=", 1) for part in parts if "=" in part[1:]) for parts in folders
     ]
     for name in dict.fromkeys(name for keys in found for name in keys):
-        values = typed_folder_keys(pl.Series([keys.get(name) for keys in found], dtype=pl.String))
-        for file, value in zip(files, values, strict=True):
-            file.folder_keys[name] = value, values.dtype
+        texts = pl.Series([keys.get(name) for keys in found], dtype=pl.String).replace(
+            _NULL_FOLDER, None
+        )
+        values = typed_folder_keys(texts)
+        for file, text, value in zip(files, texts, values, strict=True):
+            file.folder_keys[name] = text, value, values.dtype

@@ -11,10 +11,18 @@ from typing import Any, TypeVar
 
 import polars as pl
 
+from polars_scale.batch.csv import CsvFormat
 from polars_scale.batch.keys import key_type
 from polars_scale.batch.progress import Progress
-from polars_scale.batch.sources import FramePartition, Partition, Source, partitions_of
+from polars_scale.batch.sources import (
+    FilePartition,
+    FramePartition,
+    Partition,
+    Source,
+    partitions_of,
+)
 from polars_scale.batch.text import parse_keys, typed_keys
+from polars_scale.bridge import unstable
 from polars_scale.bridge.expressions import column
 from polars_scale.bridge.selection import require_columns
 from polars_scale.errors import DataError
@@ -55,24 +63,35 @@ class Table:
                 return frame
         return None
 
-    def schema(self, *, for_selectors: bool) -> pl.Schema:
-        """The first partition's columns. For selectors, any partition can widen a type."""
-        schema = self.partitions[0].schema(thorough=for_selectors)
-        if for_selectors and len(self.partitions) > 1:
+    def schema(self, used: Sequence[str | pl.Expr]) -> pl.Schema:
+        """The first partition's columns, for the names and expressions that will be `used`.
+
+        Expressions and selectors depend on types, so for them every partition is read, and may
+        widen a type. In a CSV file a column that is named is a number: a bad cell is an error.
+        """
+        named = [item for item in used if isinstance(item, str)]
+        thorough = len(named) < len(used)
+        schema = self.partitions[0].schema(thorough=thorough)
+        if thorough and len(self.partitions) > 1:
             for other in self.map(_thorough_schema, self.partitions[1:]):
-                for name, dtype in other.items():
-                    if schema.get(name) == pl.Null or (
-                        dtype.is_float() and name in schema and schema[name].is_integer()
-                    ):
-                        schema[name] = dtype
+                schema.update(
+                    {name: other[name] for name in other if _widens(schema.get(name), other[name])}
+                )
+        files = [part.format for part in self.partitions if isinstance(part, FilePartition)]
+        for file in (file for file in files if thorough and isinstance(file, CsvFormat)):
+            file.known_types = dict(schema)
+        if self.partitions[0].is_csv:
+            schema.update({n: pl.Float64() for n in named if schema.get(n) in (pl.String, pl.Null)})
         return schema
 
-    def as_numbers(self, schema: pl.Schema, names: Iterable[str]) -> pl.Schema:
-        """In a CSV file, a column that is named as a number is one: a bad cell is an error."""
-        text = [name for name in names if schema.get(name) in (pl.String, pl.Null)]
-        return pl.Schema(
-            {**schema, **dict.fromkeys(text * self.partitions[0].is_csv, pl.Float64())}
-        )
+    def require_rowwise(self, exprs: Iterable[pl.Expr]) -> None:
+        """Refuse an expression that would be wrong on a batch of rows."""
+        for expr in exprs:
+            if self.in_memory is None and unstable.needs_other_rows(expr):
+                raise ValueError(
+                    f"{self.operation} reads this source in batches, but {expr} depends on other "
+                    "rows; add it to a LazyFrame as a column, or pass one DataFrame"
+                )
 
     def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
         """The result for each item, in order. Few results are held at a time."""
@@ -113,6 +132,12 @@ class Table:
                     p if p[key].dtype in types else p.cast({key: next(iter(types))}) for p in parts
                 ]
         return pl.concat(parts, how="vertical_relaxed").group_by(keys).agg(pl.col("rows").sum())
+
+
+def _widens(dtype: pl.DataType | None, other: pl.DataType) -> bool:
+    return dtype is not None and (
+        dtype == pl.Null or (dtype.is_integer() and (other.is_float() or other == pl.Int128))
+    )
 
 
 def _with_type(part: pl.DataFrame, key: str, dtype: pl.DataType) -> pl.DataFrame:

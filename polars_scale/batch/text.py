@@ -1,5 +1,6 @@
 """Numbers and keys that arrive as text: CSV cells and the names of Hive folders."""
 
+import numpy as np
 import polars as pl
 
 from polars_scale.errors import DataError
@@ -20,12 +21,12 @@ def parse_numbers(
     if not comma and dtype != pl.Boolean and missing == MISSING:  # clean cells need only a cast
         numbers = cells.cast(dtype, strict=False)
         if numbers.null_count() == cells.null_count():
-            return numbers
+            return _unless_rounded(name, cells, numbers)
     text = cells.str.strip_chars()
     text = text.set(text.is_in(missing).fill_null(False), None)
     numbers = _from_text(text.str.replace_many([".", ","], ["?", "."]) if comma else text, dtype)
     if numbers.null_count() == text.null_count():
-        return numbers
+        return _unless_rounded(name, text, numbers)
     cell = text.filter(numbers.is_null() & text.is_not_null())[0][:60]
     kind = (
         "true or false"
@@ -43,6 +44,22 @@ def parse_numbers(
     raise DataError(f"column {name!r} holds {cell!r}, which is not {kind}; {remedy}")
 
 
+def _unless_rounded(name: str, cells: pl.Series, numbers: pl.Series) -> pl.Series:
+    """The first rows chose the type, and may not have shown that the integers are wide."""
+    is_wide = (
+        np.abs(numbers.to_numpy()) >= 2**53 if numbers.dtype == pl.Float64 else np.zeros(0, bool)
+    )
+    if is_wide.any():
+        exact = cells.filter(is_wide).cast(pl.Int64, strict=False)
+        lost = exact.filter(exact != numbers.filter(is_wide).cast(pl.Int64, strict=False))
+        if len(lost):
+            raise DataError(
+                f"column {name!r} holds {lost[0]}, which a float would round; to keep its digits "
+                f'pass read_options={{"schema_overrides": {{{name!r}: pl.Int64}}}}'
+            )
+    return numbers
+
+
 def parse_keys(cells: pl.Series, dtype: pl.DataType) -> tuple[pl.Series, pl.Series]:
     """Cells as keys of a type (null if they are not), and which cells are missing.
 
@@ -50,13 +67,19 @@ def parse_keys(cells: pl.Series, dtype: pl.DataType) -> tuple[pl.Series, pl.Seri
     """
     text = cells.str.strip_chars()
     is_missing = text.is_in([""] if dtype == pl.String else MISSING).fill_null(True)
-    return _from_text(text.set(is_missing, None), dtype), is_missing
+    text = text.set(is_missing, None)
+    keys = _from_text(text, dtype)
+    if dtype.is_numeric() and keys.null_count() > text.null_count():  # such as 1.0, or 1,5
+        floats = text.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+        same = floats.cast(dtype, strict=False)
+        keys = keys.fill_null(same.set((same != floats).fill_null(False), None))
+    return keys, is_missing
 
 
 def typed_keys(cells: pl.Series) -> pl.Series:
-    """Keys as integers, dates or Booleans if that loses none of their text; else as text."""
+    """Keys as numbers, dates or Booleans if that loses none of their text; else as text."""
     text = cells.str.strip_chars().str.to_lowercase()
-    for dtype in (pl.Int64(), pl.Date(), pl.Boolean()):
+    for dtype in (pl.Int64(), pl.Float64(), pl.Date(), pl.Boolean()):
         keys, is_missing = parse_keys(cells, dtype)
         if not is_missing.all() and (keys.cast(pl.String).eq_missing(text) | is_missing).all():
             return keys
@@ -65,7 +88,6 @@ def typed_keys(cells: pl.Series) -> pl.Series:
 
 def typed_folder_keys(values: pl.Series) -> pl.Series:
     """The values of `key=value` folders, typed as Polars' own scanners type them."""
-    values = values.set((values == "__HIVE_DEFAULT_PARTITION__").fill_null(False), None)
     for dtype in (pl.Int64(), pl.Float64(), pl.Boolean(), pl.Date()):
         typed = _from_text(values, dtype)
         if typed.null_count() == values.null_count():

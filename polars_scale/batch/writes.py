@@ -5,11 +5,10 @@ from __future__ import annotations
 import os
 import re
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Protocol
 
 import polars as pl
 import polars.selectors as cs
@@ -21,11 +20,8 @@ from polars_scale.batch.table import Table
 _PARTIAL = re.compile(r"\.(.*)\.[0-9a-f]{12}\.partial")
 
 
-class Transform(Protocol):
-    """What to do to each file. It travels to the workers, so it must pickle."""
-
-    def __call__(self, frame: pl.LazyFrame, *, from_csv: bool) -> pl.LazyFrame:
-        """The rows to write."""
+Transform = Callable[[pl.DataFrame, Collection[str]], pl.DataFrame]
+"""Takes a batch, and the columns that are a file's text. It must pickle."""
 
 
 @contextmanager
@@ -73,7 +69,7 @@ def rewrite_files(
         for path, file in outputs.items()
         if existing != "skip" or path not in present
     ]
-    on_rows = table.progress.advance if table.executor is None and table.progress.is_on else None
+    on_rows = table.progress.advance if table.executor is None else None
     for _ in table.map(partial(_rewrite, numbers, transform, on_rows), jobs):
         pass
     _remove_leftovers(list(outputs))
@@ -93,19 +89,32 @@ def _rewrite(
 ) -> None:
     file, output = job
 
-    def counted(rows: pl.DataFrame) -> pl.DataFrame:
-        if on_rows:
-            on_rows(rows=rows.height)
-        return rows
-
     with file.scan(numbers) as frame:
-        only_in_path = [name for name in file.added if name not in numbers]
-        result = transform(frame, from_csv=file.is_csv).drop(cs.by_name(only_in_path))
+        # Folder names stay text, to be read as the fit's keys were. They stay out of the output.
+        in_path = {name: text for name, text in file.text_in_path.items() if name not in numbers}
+        frame = frame.with_columns(
+            pl.lit(text, pl.String).alias(name) for name, text in in_path.items()
+        )
+        schema = frame.collect_schema()
+
+        def transformed(rows: pl.DataFrame) -> pl.DataFrame:
+            if on_rows:
+                on_rows(rows=rows.height)
+            result = transform(rows, schema if file.is_csv else in_path)
+            return result.drop(cs.by_name(list(in_path))) if in_path else result
+
+        # One call a batch: a call a column would wake many threads, each with a heap of its own.
+        result_schema = transformed(schema.to_frame()).schema
+        result = frame.map_batches(
+            transformed,
+            schema=result_schema,
+            streamable=True,
+            predicate_pushdown=False,
+            projection_pushdown=False,
+        )
         output.parent.mkdir(parents=True, exist_ok=True)
         with atomically(output) as temporary:
-            file.format.sink(
-                result.map_batches(counted, streamable=True) if on_rows else result, temporary
-            )
+            file.format.sink(result, temporary)
 
 
 def _remove_leftovers(outputs: list[Path]) -> None:

@@ -6,6 +6,7 @@ import polars as pl
 from polars.exceptions import ColumnNotFoundError
 
 from polars_scale import arguments
+from polars_scale.bridge.unstable import Typed
 from polars_scale.errors import DataError
 
 Columns = str | pl.Expr | Iterable[str | pl.Expr]
@@ -56,6 +57,22 @@ def resolve(
     if not names:
         raise ValueError(f"{operation}: no columns were given")
     return list(dict.fromkeys(names))
+
+
+def columns_read(exprs: Iterable[pl.Expr], schema: Mapping[str, pl.DataType]) -> list[str]:
+    """The columns that some expressions need. A selector needs all of them, in their order."""
+    exprs = list(exprs)
+    if any(expr.meta.has_multiple_outputs() for expr in exprs):
+        return list(schema)
+    return list(dict.fromkeys(name for expr in exprs for name in expr.meta.root_names()))
+
+
+def one_column(role: str, expr: pl.Expr, schema: Mapping[str, pl.DataType]) -> Typed:
+    """An expression with the name and type of its only output."""
+    outputs = pl.LazyFrame(schema=schema).select(expr).collect_schema()
+    if len(outputs) != 1:
+        raise ValueError(f"{role} must be one column, not {outputs.names()}")
+    return Typed(expr, outputs.dtypes()[0], outputs.names()[0])
 
 
 def key_names(

@@ -1,5 +1,6 @@
-"""Every use of a Polars API that is marked unstable."""
+"""Every use of a Polars API that is marked unstable, or whose answer is not promised."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -18,9 +19,28 @@ def with_types(inputs: Sequence[pl.Expr], build: Callable[[list[Typed]], pl.Expr
     """Build an expression at plan time, once for each column of a selector."""
 
     def on_types(pairs: list[tuple[pl.Expr, pl.DataType]]) -> pl.Expr:
-        return build([Typed(expr, dtype, expr.meta.output_name()) for expr, dtype in pairs])
+        return build([Typed(expr, dtype, _name(expr)) for expr, dtype in pairs])
 
     return pl.pipe_with_dtype(inputs, on_types)
+
+
+def _name(expr: pl.Expr) -> str:
+    """`pl.element()` has none, and Polars does not tell that of `pl.field(name)`."""
+    name = expr.meta.output_name(raise_if_undetermined=False)
+    field = (
+        re.match(r'[\[(]*pl\.field\(\["(.*?)"\]\)', str(expr))
+        if name in (None, "literal")
+        else None
+    )
+    return field[1] if field else name or ""
+
+
+def needs_other_rows(expr: pl.Expr) -> bool:
+    """Whether Polars can tell that the expression gives another result batch by batch."""
+    try:
+        return not expr.meta.is_row_separable()
+    except pl.exceptions.PolarsError:  # it needs a schema for selectors and Python functions
+        return False
 
 
 def batches(frame: pl.LazyFrame, size: int) -> Iterator[pl.DataFrame]:

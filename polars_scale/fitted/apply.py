@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cached_property, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -34,10 +34,14 @@ class Groups(NamedTuple):
         return self.known.names
 
     def find(
-        self, keys: Sequence[pl.Series], *, from_csv: bool = False, values: pl.Series | None = None
+        self,
+        keys: Sequence[pl.Series],
+        *,
+        as_text: Collection[str] = (),
+        values: pl.Series | None = None,
     ) -> Array:
         """Each row's place in the statistics. Rows where `values` is null may be unseen."""
-        group = self.known.find(keys, from_csv=from_csv)
+        group = self.known.find(keys, as_text=as_text)
         if self.unseen == "raise" and group.max(initial=-1) == self.known.n_groups:
             unseen = group == self.known.n_groups
             for row in np.flatnonzero(
@@ -52,9 +56,9 @@ class Groups(NamedTuple):
                 )
         return group
 
-    def check(self, types: Sequence[pl.DataType], *, from_csv: bool = False) -> None:
+    def check(self, types: Sequence[pl.DataType]) -> None:
         """Refuse, at plan time, key columns whose values could never match."""
-        self.known.find([pl.Series(dtype=dtype) for dtype in types], from_csv=from_csv)
+        self.known.find([pl.Series(dtype=dtype) for dtype in types])
 
 
 class Transform:
@@ -66,6 +70,9 @@ class Transform:
         self.by = self.groups.by if self.groups else []
         self._checked: object = None
         self._operation = "inverse_transform" if chain.inverse else "transform"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Transform, (self.chain, self.groups, self.suffix)
 
     @cached_property
     def parts(self) -> list[Chain]:
@@ -79,7 +86,7 @@ class Transform:
             if name + self.suffix in present:
                 raise DataError(f"column {name + self.suffix!r} already exists; use another suffix")
 
-    def eager(self, frame: pl.DataFrame) -> pl.DataFrame:
+    def eager(self, frame: pl.DataFrame, as_text: Collection[str] = ()) -> pl.DataFrame:
         """Straight on the columns, with no query to plan."""
         names = frame.columns
         data = dict(zip(names, frame.get_columns(), strict=True))
@@ -87,7 +94,11 @@ class Transform:
             self._require(names)
             self.chain.types(frame.schema)
             self._checked = layout
-        group: Group = self.groups.find([data[name] for name in self.by]) if self.groups else 0
+        group: Group = (
+            self.groups.find([data[name] for name in self.by], as_text=as_text)
+            if self.groups
+            else 0
+        )
 
         def run(part: Chain) -> list[pl.Series]:
             return part.apply([data[name] for name in part.inputs], group)
@@ -105,14 +116,14 @@ class Transform:
                 frame.replace_column(place, results[name])
         return frame
 
-    def __call__(self, frame: pl.LazyFrame, *, from_csv: bool = False) -> pl.LazyFrame:
+    def lazy(self, frame: pl.LazyFrame) -> pl.LazyFrame:
         """An expression a column, so that a projection prunes the others."""
         schema = frame.collect_schema()
         self._require(schema.names())
         types, group, helpers = self.chain.types(schema), [], []
         if self.groups:
-            self.groups.check([schema[name] for name in self.by], from_csv=from_csv)
-            find = partial(_find, self.groups, from_csv)
+            self.groups.check([schema[name] for name in self.by])
+            find = partial(_find, self.groups)
             found = fallible(per_row([column(name) for name in self.by], find, pl.Int64), pl.Int64)
             frame, group, helpers = (
                 frame.with_columns(found.alias(_GROUP)),
@@ -165,8 +176,8 @@ def _with_keys(chain: Chain, groups: Groups | None, inputs: list[pl.Series]) -> 
     return chain.apply(own, groups.find(keys, values=own[0]) if groups else 0)[0]
 
 
-def _find(groups: Groups, from_csv: bool, keys: list[pl.Series]) -> pl.Series:
-    return pl.Series(groups.find(keys, from_csv=from_csv), dtype=pl.Int64)
+def _find(groups: Groups, keys: list[pl.Series]) -> pl.Series:
+    return pl.Series(groups.find(keys), dtype=pl.Int64)
 
 
 def _outputs(chain: Chain, inputs: list[pl.Series]) -> list[pl.Series]:

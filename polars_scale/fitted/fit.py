@@ -65,10 +65,11 @@ def fit(
     min_group_size = arguments.integer("min_group_size", min_group_size, 1)
     with Table("fit", source, executor, progress, read_options) as table:
         items = [item for step in given for item in step.columns]
-        named = [item for item in items if isinstance(item, str)]
-        schema = table.as_numbers(table.schema(for_selectors=len(named) < len(items)), named)
+        selections = [expr for step in given for expr in step.selection.values()]
+        table.require_rowwise(selections)
+        schema = table.schema([*items, *selections])
         keys = key_names("fit", schema, by)
-        require_columns("fit", schema, named)
+        require_columns("fit", schema, (item for item in items if isinstance(item, str)))
         plan = plan_steps(given, schema, keys)
         if not keys:
             return Scaler(_with_values(fit_plan(plan, table, None, schema)), None, unseen)

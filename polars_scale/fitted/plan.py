@@ -14,8 +14,8 @@ import polars as pl
 from polars_scale.batch.keys import KeyIndex
 from polars_scale.batch.passes import Stream, learn
 from polars_scale.batch.table import Table
-from polars_scale.bridge.columns import is_number
-from polars_scale.bridge.selection import require_columns, resolve
+from polars_scale.bridge.columns import is_number, unnamed
+from polars_scale.bridge.selection import columns_read, one_column, require_columns, resolve
 from polars_scale.errors import DataError
 from polars_scale.fitted.chain import Chain
 from polars_scale.fitted.steps import SHORT, FittedStep, Step, result_type
@@ -26,6 +26,7 @@ from polars_scale.scalers.query import check_role
 from polars_scale.scalers.vectors import UnitNormRows
 
 _WIDE = 32
+_SELECTION = "polars_scale selection"
 
 
 class Planned(NamedTuple):
@@ -41,11 +42,6 @@ class Planned(NamedTuple):
         """The step with its statistics."""
         return FittedStep(self.step.scaling, self.columns, self.vector, learned)
 
-    @property
-    def selection_columns(self) -> list[str]:
-        """The columns that `fit_on` and `weights` read."""
-        return [name for expr in self.step.selection.values() for name in expr.meta.root_names()]
-
 
 def plan_steps(steps: list[Step], schema: pl.Schema, keys: list[str]) -> list[Planned]:
     """Resolve the columns, check every type, and order the work."""
@@ -58,14 +54,12 @@ def plan_steps(steps: list[Step], schema: pl.Schema, keys: list[str]) -> list[Pl
             raise ValueError(f"column {clash.pop()!r} is a key, so it cannot be scaled")
         takes_rows = isinstance(scaling, UnitNormRows)
         vector = [name for name in names if takes_rows and not types[name].is_nested()]
-        item = Planned(step, names, [types[name] for name in names], vector, 0)
-        require_columns(scaling.name, types, item.selection_columns)
+        require_columns(scaling.name, schema, columns_read(step.selection.values(), schema))
         for role, expr in step.selection.items():
-            check_role(
-                scaling, role, *pl.LazyFrame(schema=types).select(expr).collect_schema().popitem()
-            )
-        wave = max(ready_at.get(name, 0) for name in names + item.selection_columns)
-        plan.append(item._replace(wave=wave))
+            typed = one_column(role, expr, schema)
+            check_role(scaling, role, typed.name, typed.dtype)
+        wave = max(ready_at.get(name, 0) for name in names)
+        plan.append(Planned(step, names, [types[name] for name in names], vector, wave))
         types |= {name: result_type(scaling, vector, name, types[name]) for name in names}
         ready_at |= dict.fromkeys(names, wave + bool(scaling.statistics))
     return plan
@@ -81,7 +75,7 @@ def fit_plan(
         chains = [
             Chain.of(
                 [fitted[j] for j in sorted(fitted) if j < i],
-                dict.fromkeys(item.columns + item.selection_columns),
+                item.columns,
             )
             for i, item in todo.items()
         ]
@@ -111,7 +105,10 @@ def _learn_wave(
 ) -> list[Learned]:
     """With `together`, neighbouring columns of one type are learned as groups of one stream."""
     runs = [_runs(item) if together else [[name] for name in item.columns] for item in items]
-    columns = list(dict.fromkeys(name for chain in chains for name in chain.inputs))
+    selections = columns_read((e for item in items for e in item.step.selection.values()), schema)
+    columns = list(
+        dict.fromkeys([*selections, *(name for chain in chains for name in chain.inputs)])
+    )
     numbers = [name for name in columns if is_number(schema[name])]
     parts = list(zip((item.step for item in items), chains, runs, strict=True))
     tasks = [
@@ -144,10 +141,7 @@ class _Reader(NamedTuple):
             outputs = chain.apply((source[name] for name in chain.inputs), group)
             data = dict(zip(chain.outputs, outputs, strict=True))
             selection = {
-                role: pl.DataFrame(data)
-                .with_columns(expr.alias(runs[0][0]))
-                .get_column(runs[0][0])
-                .alias("")
+                role: unnamed(batch.with_columns(expr.alias(_SELECTION)).get_column(_SELECTION))
                 for role, expr in step.selection.items()
             }
             for run in runs:

@@ -169,7 +169,7 @@ class Scaler:
         ]
         with Table("transform", source, executor, progress, read_options) as table:
             return rewrite_files(
-                table, Path(destination).expanduser(), existing, numbers, transform
+                table, Path(destination).expanduser(), existing, numbers, transform.eager
             )
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -217,7 +217,7 @@ class Scaler:
                 self._transforms[inverse] = self._transform(self.columns, "", inverse=inverse)
             transform = self._transforms[inverse]
         if isinstance(frame, pl.LazyFrame):
-            return transform(frame)
+            return transform.lazy(frame)
         return transform.eager(frame)
 
     def _as_expr(self, column: str, values: Column | None, *, inverse: bool) -> pl.Expr:

@@ -81,7 +81,7 @@ def places_by_group(group: Array, n_groups: int) -> tuple[Array, Array]:
     pieces = blocks(len(group), max(BLOCK, 4 * n_groups))
     counts = np.array(
         [np.bincount(group[block], minlength=n_groups) for block in pieces], np.int64
-    ).reshape(-1, n_groups)
+    ).reshape(len(pieces), n_groups)
     sizes, places = counts.sum(axis=0), buffers.empty(len(group), np.intp)
     starts = offsets_of(sizes)[:-1] + counts.cumsum(axis=0) - counts
 

@@ -39,6 +39,8 @@ class Window:
     ) -> "Window":
         """From a user's arguments. A `length` of None is an expanding window."""
         order = None if order_by is None else expressions.to_expr("order_by", order_by)
+        if order is not None and isinstance(order_by, list | tuple) and len(order_by) > 1:
+            order = pl.struct(order)
         size = duration = None
         if isinstance(length, timedelta):
             length = f"{length // timedelta(microseconds=1)}us"

@@ -9,7 +9,7 @@ import polars as pl
 
 from polars_scale import arguments
 from polars_scale.bridge.expressions import column, to_expr
-from polars_scale.bridge.selection import Columns, key_names, resolve
+from polars_scale.bridge.selection import Columns, key_names, one_column, resolve
 from polars_scale.bridge.unstable import Typed
 from polars_scale.scores.aggregates import Aggregates, QueryAggregates
 from polars_scale.scores.metric import Metric
@@ -44,14 +44,27 @@ class Report(NamedTuple):
         names = [*keys, "prediction", "n", "n_missing", *parsed]
         if repeated := sorted({name for name in names if names.count(name) > 1}):
             raise ValueError(f"the report would have two columns named {repeated[0]!r}; rename one")
-        actual = _typed(schema, to_expr("truth", truth))
-        weight = None if weights is None else _typed(schema, to_expr("weights", weights))
+        actual = one_column("truth", to_expr("truth", truth), schema)
+        weight = (
+            None if weights is None else one_column("weights", to_expr("weights", weights), schema)
+        )
         taken = [*keys, actual.name, *([weight.name] if weight else [])]
         models = {
             name: Inputs(actual, Typed(column(name), schema[name], name), weight)
             for name in sorted(resolve("report", schema, predictions, never=taken))
         }
         return cls(keys, models, parsed, missing)
+
+    def retyped(self, schema: pl.Schema) -> Report:
+        """For rows whose types may differ from those that the report was made for."""
+        truth, _, weights = next(iter(self.models.values()))
+        truth = one_column("truth", truth.expr, schema)
+        weights = weights and one_column("weights", weights.expr, schema)
+        models = {
+            name: Inputs(truth, inputs.prediction._replace(dtype=schema[name]), weights)
+            for name, inputs in self.models.items()
+        }
+        return self._replace(models=models)
 
     def cells(self, aggregates: Aggregates) -> list[list[pl.Expr]]:
         """For each model: its counts, then its metrics."""
@@ -95,13 +108,6 @@ class Report(NamedTuple):
         long = long.explode("row").unnest("row")
         names = [*self.by, "prediction", "n", "n_missing", *self.metrics]
         return long.select(pl.nth(i).alias(name) for i, name in enumerate(names))
-
-
-def _typed(schema: pl.Schema, expr: pl.Expr) -> Typed:
-    outputs = pl.LazyFrame(schema=schema).select(expr).collect_schema()
-    if len(outputs) != 1:
-        raise ValueError(f"the truth and the weights are one column each, not {outputs.names()}")
-    return Typed(expr, outputs.dtypes()[0], outputs.names()[0])
 
 
 def _parsed(metrics: Metrics | None) -> dict[str, Metric]:
