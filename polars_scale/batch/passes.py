@@ -15,6 +15,7 @@ from polars_scale.batch.table import Table
 from polars_scale.bridge import columns, unstable
 from polars_scale.bridge.expressions import column
 from polars_scale.bridge.selection import require_columns
+from polars_scale.kernels import buffers
 from polars_scale.kernels.segments import Group, Segments, offsets_of, places_by_group, scattered
 from polars_scale.kernels.threads import in_parallel
 from polars_scale.statistics.sample import MemorySample, Sample, finish
@@ -172,7 +173,9 @@ def _summarize(
         frame = frame.select(column(name) for name in names)
         if probes[0].first_rows_only:
             return answers(frame.head(_BUDGET // 2 // max(len(names), 4)).collect())
-        for rows in unstable.batches(frame, size):
+        for number, rows in enumerate(unstable.batches(frame, size)):
+            if number % 32 == 2:
+                buffers.trim()
             total = _merged(probes, total, answers(rows))
             if on_rows:
                 on_rows(rows=rows.height)

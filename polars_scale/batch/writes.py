@@ -16,6 +16,7 @@ import polars.selectors as cs
 from polars_scale import arguments
 from polars_scale.batch.sources import FilePartition
 from polars_scale.batch.table import Table
+from polars_scale.kernels import buffers
 
 _PARTIAL = re.compile(r"\.(.*)\.[0-9a-f]{12}\.partial")
 
@@ -70,6 +71,7 @@ def rewrite_files(
         if existing != "skip" or path not in present
     ]
     on_rows = table.progress.advance if table.executor is None else None
+    buffers.trim()
     for _ in table.map(partial(_rewrite, numbers, transform, on_rows), jobs):
         pass
     _remove_leftovers(list(outputs))

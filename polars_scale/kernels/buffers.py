@@ -4,6 +4,8 @@ Fresh pages cost more than the arithmetic of a simple scaler. Polars' allocator 
 memory for a while and NumPy's does not, so this does it for whole columns.
 """
 
+import ctypes
+import platform
 import threading
 import weakref
 from collections import deque
@@ -45,6 +47,13 @@ def copy(values: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
     result = empty(len(values), values.dtype)
     result[:] = values
     return result
+
+
+def trim() -> None:
+    """Hand freed memory back to the system. glibc keeps it in a separate heap for each thread."""
+    _free.clear()
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def _reclaimed(size: int) -> np.ndarray[Any, Any]:

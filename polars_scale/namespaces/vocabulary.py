@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from polars_scale.bridge.expressions import Column
 from polars_scale.namespaces.affine import AffineMethods, Result
-from polars_scale.scalers import bins, power
+from polars_scale.scalers import fitted_bins, given_bins, power
 from polars_scale.scalers.affine import UnitNorm
 from polars_scale.scalers.distribution import Quantile, Winsorize
 from polars_scale.scalers.vectors import UnitNormRows
@@ -191,7 +191,7 @@ class ScaleMethods(AffineMethods[Result]):
         >>> pl.Series([0, 1, 12, None]).scale.binarize().to_list()
         [False, True, True, None]
         """
-        return self._apply(bins.Binarize(threshold))
+        return self._apply(given_bins.Binarize(threshold))
 
     def bin_width(
         self,
@@ -227,7 +227,7 @@ class ScaleMethods(AffineMethods[Result]):
         ['(-inf, 10)', '[10, 20)', '[80, inf)']
         """
         options = _bin_options(output, labels, min_count)
-        scaling = bins.BinWidth(width, origin, lower, upper, strict=strict, **options)
+        scaling = given_bins.BinWidth(width, origin, lower, upper, strict=strict, **options)
         return self._apply(scaling, fit_on)
 
     def bin_edges(
@@ -249,7 +249,9 @@ class ScaleMethods(AffineMethods[Result]):
         >>> views.scale.bin_edges([1, 5], labels=["none", "few", "many"]).to_list()
         ['none', 'few', 'few', 'many']
         """
-        return self._apply(bins.BinEdges(edges, **_bin_options(output, labels, min_count)), fit_on)
+        return self._apply(
+            given_bins.BinEdges(edges, **_bin_options(output, labels, min_count)), fit_on
+        )
 
     def bin_uniform(
         self,
@@ -269,7 +271,7 @@ class ScaleMethods(AffineMethods[Result]):
         >>> pl.Series([0, 4, 5, 10]).scale.bin_uniform(2, output="value").to_list()
         [2.5, 2.5, 7.5, 7.5]
         """
-        scaling = bins.BinUniform(n_bins, **_bin_options(output, labels, min_count))
+        scaling = fitted_bins.BinUniform(n_bins, **_bin_options(output, labels, min_count))
         return self._apply(scaling, fit_on)
 
     def bin_quantile(
@@ -291,7 +293,7 @@ class ScaleMethods(AffineMethods[Result]):
         >>> pl.Series([1, 2, 30, 400, 5000, 60000]).scale.bin_quantile(3).to_list()
         [0, 0, 1, 1, 2, 2]
         """
-        scaling = bins.BinQuantile(n_bins, **_bin_options(output, labels, min_count))
+        scaling = fitted_bins.BinQuantile(n_bins, **_bin_options(output, labels, min_count))
         return self._apply(scaling, fit_on)
 
     def bin_kmeans(
@@ -315,7 +317,7 @@ class ScaleMethods(AffineMethods[Result]):
         >>> pl.Series([1, 2, 3, 50, 52, 900]).scale.bin_kmeans(3).to_list()
         [0, 0, 0, 1, 1, 2]
         """
-        scaling = bins.BinKMeans(n_bins, **_bin_options(output, labels, min_count))
+        scaling = fitted_bins.BinKMeans(n_bins, **_bin_options(output, labels, min_count))
         return self._apply(scaling, fit_on)
 
 

@@ -1,6 +1,6 @@
 """Every scaler, by the name of its method."""
 
-from polars_scale.scalers import affine, bins, distribution, power, vectors
+from polars_scale.scalers import affine, distribution, fitted_bins, given_bins, power, vectors
 from polars_scale.scalers.base import Scaling
 
 _ALL: list[type[Scaling]] = [
@@ -16,11 +16,11 @@ _ALL: list[type[Scaling]] = [
     power.YeoJohnson,
     distribution.Quantile,
     distribution.Winsorize,
-    bins.Binarize,
-    bins.BinWidth,
-    bins.BinEdges,
-    bins.BinUniform,
-    bins.BinQuantile,
-    bins.BinKMeans,
+    given_bins.Binarize,
+    given_bins.BinWidth,
+    given_bins.BinEdges,
+    fitted_bins.BinUniform,
+    fitted_bins.BinQuantile,
+    fitted_bins.BinKMeans,
 ]
 SCALINGS = {kind.name: kind for kind in _ALL}

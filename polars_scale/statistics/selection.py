@@ -257,9 +257,9 @@ def _narrow(request: CensusRequest, drawn: Segments, to: _Targets, budget: int) 
 
     mark = np.concatenate([(start + first)[first >= 0], (start + last)[last < size]])
     owner = np.concatenate([to.group[first >= 0], to.group[last < size]])
-    fits = expected <= 0.8 * budget
+    fits = expected <= 0.9 * budget
     if not fits:  # cut the windows into classes small enough for the next pass to keep
-        stride = np.maximum(budget / (2 * len(first) * per_draw), 1)
+        stride = np.maximum(0.7 * budget / (np.count_nonzero(fresh) * per_draw) - 1, 1)
         n_cuts = np.ceil(np.maximum(fresh - (first < 0), 0) / stride).astype(np.int64)
         back = (ranges(np.zeros_like(n_cuts), n_cuts) * np.repeat(stride, n_cuts)).astype(np.int64)
         mark = np.append(mark, np.repeat(start + last - 1, n_cuts) - back)

@@ -1,0 +1,95 @@
+"""Classes whose edges come from the data."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from polars_scale import arguments
+from polars_scale.kernels import decimals
+from polars_scale.kernels.search import class_offsets
+from polars_scale.kernels.segments import Segments, offsets_of
+from polars_scale.scalers.bins import MAX_BINS, Bins
+from polars_scale.statistics.clusters import kmeans_edges
+from polars_scale.statistics.requests import Extremes, Tally
+from polars_scale.statistics.sample import Sample, between
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FittedBins(Bins):
+    """At most `n_bins` classes, with edges from the data."""
+
+    max_bins: ClassVar[int] = MAX_BINS
+
+    n_bins: int
+
+    def __post_init__(self) -> None:
+        self._check("n_bins", arguments.integer, 1, self.max_bins)
+        super().__post_init__()
+
+    @property
+    def n_classes(self) -> int:
+        return self.n_bins
+
+    async def candidates(self, sample: Sample, extremes: Extremes) -> Segments:
+        """Edges in order, perhaps repeated or at the minimum."""
+        raise NotImplementedError
+
+    async def find_edges(self, sample: Sample, extremes: Extremes) -> Segments:
+        edges = await self.candidates(sample, extremes)
+        compared = decimals.stored(edges.values, sample.precision)
+        unfit = ~np.isfinite(compared) & (extremes.n > 0)[edges.groups]
+        useful = (compared > extremes.min[edges.groups]) | unfit
+        useful[1:] &= (compared[1:] != compared[:-1]) | (edges.positions[1:] == 0)
+        return edges.like(decimals.as_typed(edges.values, sample.precision)).keep(useful)
+
+
+class BinUniform(FittedBins):
+    """Classes of equal width between the extremes."""
+
+    name = "bin_uniform"
+
+    async def candidates(self, sample: Sample, extremes: Extremes) -> Segments:
+        low, high = (decimals.as_typed(end, sample.precision)[:, None] for end in extremes[1:])
+        edges = between(low, high, np.arange(1, self.n_bins) / self.n_bins)
+        magnitude = np.maximum(np.abs(low), np.abs(high))
+        typed = decimals.significant(edges, 14, magnitude)
+        is_rounding = (np.abs(typed - edges) <= 1e-15 * magnitude) & (typed <= high)
+        is_roomy = (high - low) / self.n_bins > 1e-13 * magnitude
+        return Segments.from_matrix(np.where(is_rounding & is_roomy, typed, edges))
+
+
+class BinQuantile(FittedBins):
+    """Classes of equal count. A value that fills several quantiles gets a class of its own."""
+
+    name = "bin_quantile"
+
+    async def candidates(self, sample: Sample, extremes: Extremes) -> Segments:
+        inner = await sample.quantiles(np.arange(1, self.n_bins) / self.n_bins)
+        marks = np.vstack([extremes.min, inner, extremes.max]).T
+        # The last of a run of equal quantiles moves up to the next value, or the next quantile.
+        edges, following = marks[:, 1:-1].copy(), marks[:, 2:]
+        moves = (edges == marks[:, :-2]) & (edges < following)
+        if moves.any():
+            above = Segments(np.nextafter(edges[moves], np.inf), offsets_of(moves.sum(axis=1)))
+            counts = Segments((await sample.ask(Tally(above)))[0], class_offsets(above))
+            passed = offsets_of(counts.values.astype(np.int64))
+            ranks = (passed[:-1] - passed[counts.offsets[counts.groups]])[counts.positions > 0]
+            next_value = await sample.order_statistics(above.like(ranks))
+            # A quantile that is no float of the column's own type would fall back on the tie.
+            next_mark = following[moves]
+            usable = decimals.stored(next_mark, sample.precision) > edges[moves]
+            edges[moves] = np.where(usable, np.minimum(next_value, next_mark), next_value)
+        return Segments.from_matrix(np.maximum.accumulate(edges, axis=1))
+
+
+class BinKMeans(FittedBins):
+    """The clusters of one-dimensional k-means."""
+
+    name = "bin_kmeans"
+    max_bins = 1000
+
+    async def candidates(self, sample: Sample, extremes: Extremes) -> Segments:
+        if (np.isinf(extremes.min) | np.isinf(extremes.max)).any():
+            return Segments.from_matrix(np.full((sample.n_groups, 1), np.nan))
+        return await kmeans_edges(sample, extremes, self.n_bins)
