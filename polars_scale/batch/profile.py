@@ -122,7 +122,7 @@ async def _describe(sample: Sample) -> Facts:
     elif abs(skew) > 1 and (remedy := await _remedy_for(skew, sample, low)):
         advice = (
             remedy[0],
-            f"It is heavy-tailed, and this takes its skew from {skew:.2f} to {remedy[1]:.2f}.",
+            f"It is heavy-tailed, and this takes its skew from {skew:.2f} to {remedy[1]:z.2f}.",
         )
     elif outliers > 0.02 or (outliers and kurtosis > 3):
         advice = (

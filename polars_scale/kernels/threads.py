@@ -12,7 +12,8 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 BLOCK = 1 << 17
-_CORES = int(os.environ.get("POLARS_MAX_THREADS") or os.cpu_count() or 1)
+# Python holds the GIL between NumPy calls, which leaves little to gain from many more threads.
+_CORES = min(int(os.environ.get("POLARS_MAX_THREADS") or os.cpu_count() or 1), 8)
 _POOL = ThreadPoolExecutor(_CORES, thread_name_prefix="polars_scale")
 _working: set[int] = set()
 

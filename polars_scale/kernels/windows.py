@@ -5,6 +5,9 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from polars_scale.kernels.segments import Array
+from polars_scale.kernels.threads import blocks, in_parallel
+
+_QUERIES = 1 << 14
 
 Merge = Callable[[Sequence[Array], int | Array, Sequence[Array], int], Sequence[Array]]
 """Joins the summaries of two neighbouring runs, given with their lengths."""
@@ -53,23 +56,31 @@ def nth_smallest(order: Array, start: Array, end: Array, ranks: Array) -> Array:
     """
     keys = np.empty(len(order), np.int32)
     keys[order] = np.arange(len(order), dtype=np.int32)
-    rank = ranks.astype(np.int32)
-    bounds = np.empty((2, *rank.shape), np.int32)
-    bounds[0], bounds[1] = start, end
+    queries = []
+    for block in blocks(len(start), _QUERIES):
+        rank = ranks[:, block].astype(np.int32)
+        bounds = np.empty((2, *rank.shape), np.int32)
+        bounds[0], bounds[1] = start[block], end[block]
+        queries.append((rank, bounds))
     zeros_before = np.zeros(len(keys) + 1, np.int32)
     for bit in reversed(range((len(keys) - 1).bit_length())):
         is_zero = (keys & (1 << bit)) == 0
         np.cumsum(is_zero, out=zeros_before[1:])
         keys = np.concatenate([keys.compress(is_zero), keys.compress(~is_zero)])
-        before = zeros_before.take(bounds, mode="clip")
-        zeros = before[1] - before[0]
-        to_ones = (rank >= zeros).astype(np.int32)
-        zeros *= to_ones
-        rank -= zeros
-        # Among the zeros a bound moves to `before`; among the ones, to all zeros plus the rest.
-        bounds += zeros_before[-1]
-        bounds -= before
-        bounds -= before
-        bounds *= to_ones
-        bounds += before
-    return np.asarray(order.take(keys.take(bounds[0])))
+        in_parallel(lambda query: _descend(zeros_before, *query), queries)
+    return np.hstack([order.take(keys.take(bounds[0])) for _, bounds in queries])
+
+
+def _descend(zeros_before: Array, rank: Array, bounds: Array) -> None:
+    """Move each range, and the rank in it, to the side of the split that holds its answer."""
+    before = zeros_before.take(bounds, mode="clip")
+    zeros = before[1] - before[0]
+    to_ones = (rank >= zeros).astype(np.int32)
+    zeros *= to_ones
+    rank -= zeros
+    # Among the zeros a bound moves to `before`; among the ones, to all zeros plus the rest.
+    bounds += zeros_before[-1]
+    bounds -= before
+    bounds -= before
+    bounds *= to_ones
+    bounds += before

@@ -249,9 +249,8 @@ class ScaleMethods(AffineMethods[Result]):
         >>> views.scale.bin_edges([1, 5], labels=["none", "few", "many"]).to_list()
         ['none', 'few', 'few', 'many']
         """
-        return self._apply(
-            given_bins.BinEdges(edges, **_bin_options(output, labels, min_count)), fit_on
-        )
+        scaling = given_bins.BinEdges(edges, **_bin_options(output, labels, min_count))
+        return self._apply(scaling, fit_on)
 
     def bin_uniform(
         self,
