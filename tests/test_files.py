@@ -294,11 +294,21 @@ def test_the_truth_may_be_an_expression(truth):
     )
 
 
-def test_an_expression_that_needs_other_rows_is_refused():
+@pytest.mark.parametrize(
+    "expr",
+    [
+        pl.int_range(pl.len()),
+        pl.col("tied") - pl.col("tied").mean(),
+        cs.first().rank(),
+        pl.col("tied").scale.standard(),
+    ],
+    ids=str,
+)
+def test_an_expression_that_needs_other_rows_is_refused(expr):
     with pytest.raises(ValueError, match="depends on other rows"):
-        ps.fit(HARD.lazy(), ps.step("tied").min_max(fit_on=pl.int_range(pl.len()) < 10))
+        ps.fit(HARD.lazy(), ps.step("tied").min_max(fit_on=expr < 10))
     with pytest.raises(ValueError, match="depends on other rows"):
-        ps.score(HARD.lazy(), pl.col("tied") - pl.col("tied").mean(), "sorted")
+        ps.score(HARD.lazy(), expr, "sorted")
 
 
 def test_one_hive_folder_takes_the_key_type_of_the_fit(tmp_path):

@@ -53,7 +53,7 @@ def score(
         keys = table.groups(report.by)[0] if report.by else None
         index = None if keys is None else KeyIndex(keys)
         exprs = [to_expr("column", item) for item in (truth, weights) if item is not None]
-        table.require_rowwise(exprs)
+        table.require_rowwise(exprs, schema)
         needed = list(dict.fromkeys([*columns_read(exprs, schema), *report.models]))
         numbers = [name for name in needed if is_number(schema[name])]
         wide = in_passes(table, index, report, needed, numbers)

@@ -84,10 +84,10 @@ class Table:
             schema.update({n: pl.Float64() for n in named if schema.get(n) in (pl.String, pl.Null)})
         return schema
 
-    def require_rowwise(self, exprs: Iterable[pl.Expr]) -> None:
+    def require_rowwise(self, exprs: Iterable[pl.Expr], schema: pl.Schema) -> None:
         """Refuse an expression that would be wrong on a batch of rows."""
         for expr in exprs:
-            if self.in_memory is None and unstable.needs_other_rows(expr):
+            if self.in_memory is None and unstable.needs_other_rows(expr, schema):
                 raise ValueError(
                     f"{self.operation} reads this source in batches, but {expr} depends on other "
                     "rows; add it to a LazyFrame as a column, or pass one DataFrame"

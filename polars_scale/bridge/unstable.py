@@ -35,12 +35,10 @@ def _name(expr: pl.Expr) -> str:
     return field[1] if field else name or ""
 
 
-def needs_other_rows(expr: pl.Expr) -> bool:
-    """Whether Polars can tell that the expression gives another result batch by batch."""
-    try:
-        return not expr.meta.is_row_separable()
-    except pl.exceptions.PolarsError:  # it needs a schema for selectors and Python functions
-        return False
+def needs_other_rows(expr: pl.Expr, schema: pl.Schema) -> bool:
+    """Whether a row's result depends on others: the optimizer then keeps a filter after it."""
+    rows = pl.defer(schema.to_frame, schema=schema).with_columns(expr.alias("polars_scale probe"))
+    return rows.filter(pl.first().is_null()).explain().startswith("FILTER")
 
 
 def batches(frame: pl.LazyFrame, size: int) -> Iterator[pl.DataFrame]:

@@ -66,11 +66,11 @@ def fit(
     with Table("fit", source, executor, progress, read_options) as table:
         items = [item for step in given for item in step.columns]
         selections = [expr for step in given for expr in step.selection.values()]
-        table.require_rowwise(selections)
         schema = table.schema([*items, *selections])
         keys = key_names("fit", schema, by)
         require_columns("fit", schema, (item for item in items if isinstance(item, str)))
         plan = plan_steps(given, schema, keys)
+        table.require_rowwise(selections, schema)
         if not keys:
             return Scaler(_with_values(fit_plan(plan, table, None, schema)), None, unseen)
 
