@@ -10,9 +10,14 @@ from polars_scale.kernels.segments import Array
 
 def squared_log_error(truth: Array, prediction: Array) -> Array:
     """(log1p(truth) - log1p(prediction))², with one logarithm."""
-    error = log_ratio(1 + truth, 1 + prediction, truth - prediction)
-    error *= error
-    return error
+    term: Array = 1 + truth
+    term /= 1 + prediction
+    np.square(np.log(term, out=term), out=term)
+    hard = np.flatnonzero((term < 1e-6) | (term > 4e5))  # nearly equal, or a ratio that overflows
+    if len(hard):
+        y, p = truth[hard], prediction[hard]
+        term[hard] = log_ratio(1 + y, 1 + p, y - p) ** 2
+    return term
 
 
 def log_cosh(truth: Array, prediction: Array) -> Array:

@@ -11,7 +11,7 @@ from polars_scale.bridge import columns, expressions
 from polars_scale.bridge.unstable import Typed
 from polars_scale.errors import bad_value
 from polars_scale.kernels.segments import Array
-from polars_scale.kernels.threads import BLOCK, blocks, in_parallel
+from polars_scale.kernels.threads import blocks, in_parallel
 from polars_scale.scores.aggregates import Aggregates
 
 MISSING = ("nan", "drop")
@@ -154,5 +154,5 @@ def _row_terms(
                     raise bad_value(strict_metric, name, values[outside][0], problem)
                 terms[block][outside] = np.nan
 
-    in_parallel(fill, blocks(len(terms), BLOCK // 2))
+    in_parallel(fill, blocks(len(terms)))
     return columns.to_series(terms, inputs[0].is_null() if inputs[0].has_nulls() else None)
