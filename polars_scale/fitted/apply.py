@@ -103,10 +103,11 @@ class Transform:
         def run(part: Chain) -> list[pl.Series]:
             return part.apply([data[name] for name in part.inputs], group)
 
-        parts = [self.chain] if frame.height <= SHORT else self.parts
-        scaled: dict[str, pl.Series] = {}
-        for part, outputs in zip(parts, in_parallel(run, parts), strict=True):
-            scaled.update(zip(part.outputs, outputs, strict=True))
+        if frame.height <= SHORT:
+            scaled = dict(zip(self.chain.outputs, run(self.chain), strict=True))
+        else:
+            pairs = zip(self.parts, in_parallel(run, self.parts), strict=True)
+            scaled = {n: s for part, own in pairs for n, s in zip(part.outputs, own, strict=True)}
         results = {name: scaled[name].alias(name + self.suffix) for name in self.chain.outputs}
         if self.suffix:
             return frame.hstack(list(results.values()))

@@ -18,7 +18,7 @@ _SMALLEST, _MOST_KEPT, _SECONDS_KEPT = 1 << 22, 1 << 28, 5.0
 
 # glibc hands freed memory straight back until it has seen one large block freed. After this
 # one, which is never touched, the temporaries of a block of rows stop taking fresh pages too.
-np.empty(1 << 23, np.uint8)
+np.empty(1 << 24, np.uint8)
 
 _free: deque[np.ndarray[Any, Any]] = deque()
 _expiry = threading.Timer(0, _free.clear)
