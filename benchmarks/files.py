@@ -53,6 +53,8 @@ def quartiles(path: Path, engine: str) -> tuple[float, float, np.ndarray]:
     """The seconds, the peak memory, and each column's median and IQR."""
     if engine == "DuckDB":
         import duckdb
+
+        duckdb.execute("SET enable_progress_bar = false")
     start = time.perf_counter()
     if engine == "ours":
         stats = ps.fit(path, ps.step(NAMES).robust(), progress=False).stats

@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
+from scipy.stats import yeojohnson
 
 import polars_scale as ps
 from polars_scale.scalers.catalog import SCALINGS
@@ -56,6 +57,18 @@ def test_a_version_1_file_with_every_kind_of_step_loads_whole(tmp_path):
     )
     scaler.save(tmp_path / "again.json")
     assert json.loads((tmp_path / "again.json").read_bytes()) == json.loads(SAVED)
+
+
+def test_a_power_transform_can_be_rebuilt_from_the_documented_formula(tmp_path):
+    frame = pl.DataFrame({"up": [-2.0, 0.5, 3, 40], "down": [-40.0, -3, -0.5, 2]})
+    scaler = ps.fit(frame, ps.step("up", "down").yeo_johnson())
+    scaler.save(tmp_path / "s.json")
+    saved = json.loads((tmp_path / "s.json").read_bytes())["scaler"]["steps"][0]["statistics"]
+    for i, result in enumerate(scaler.transform(frame)):
+        lmbda, c, mean, std = (saved[name][i] for name in ("lmbda", "pivot", "mean", "std"))
+        s, r = (1, lmbda) if c >= 0 else (-1, 2 - lmbda)
+        y = s * (yeojohnson(frame[result.name], lmbda) - yeojohnson([c], lmbda)) / (1 + abs(c)) ** r
+        assert result.to_list() == pytest.approx(s * (y - mean) / std)
 
 
 def test_the_checksum_is_as_documented_and_survives_reformatting(tmp_path):

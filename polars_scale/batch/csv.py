@@ -169,6 +169,7 @@ class CsvFormat:
         if line_end == "\r":
             self.options.setdefault("eol_char", line_end)
 
+        # With decimal commas, a first line of one cell says that the commas separate nothing.
         is_one_column = (
             self._decimal_comma
             and '"' not in start

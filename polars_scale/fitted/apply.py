@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
-import numpy as np
 import polars as pl
 
 from polars_scale.batch.keys import KeyIndex
-from polars_scale.bridge.expressions import column, fallible, per_row
+from polars_scale.bridge.expressions import RowKernel, column, fallible, per_row
 from polars_scale.bridge.selection import require_columns
 from polars_scale.bridge.unstable import Typed, with_types
 from polars_scale.errors import DataError
@@ -42,19 +41,19 @@ class Groups(NamedTuple):
     ) -> Array:
         """Each row's place in the statistics. Rows where `values` is null may be unseen."""
         group = self.known.find(keys, as_text=as_text)
-        if self.unseen == "raise" and group.max(initial=-1) == self.known.n_groups:
-            unseen = group == self.known.n_groups
-            for row in np.flatnonzero(
-                unseen if values is None else unseen & values.is_not_null().to_numpy()
-            )[:1]:
-                key = ", ".join(
-                    f"{name}={key[int(row)]!r}" for name, key in zip(self.by, keys, strict=True)
-                )
-                raise DataError(
-                    f"transform: the fit never saw the group {key}; "
-                    "fit with unseen='global' or unseen='null' to allow such groups"
-                )
-        return group
+        if self.unseen != "raise" or group.max(initial=-1) < self.known.n_groups:
+            return group
+        unseen = group == self.known.n_groups
+        if values is not None:
+            unseen &= values.is_not_null().to_numpy()
+        if not unseen.any():
+            return group
+        row = int(unseen.argmax())
+        key = ", ".join(f"{name}={key[row]!r}" for name, key in zip(self.by, keys, strict=True))
+        raise DataError(
+            f"transform: the fit never saw the group {key}; "
+            "fit with unseen='global' or unseen='null' to allow such groups"
+        )
 
     def check(self, types: Sequence[pl.DataType]) -> None:
         """Refuse, at plan time, key columns whose values could never match."""
@@ -94,11 +93,9 @@ class Transform:
             self._require(names)
             self.chain.types(frame.schema)
             self._checked = layout
-        group: Group = (
-            self.groups.find([data[name] for name in self.by], as_text=as_text)
-            if self.groups
-            else 0
-        )
+        group: Group = 0
+        if self.groups:
+            group = self.groups.find([data[name] for name in self.by], as_text=as_text)
 
         def run(part: Chain) -> list[pl.Series]:
             return part.apply([data[name] for name in part.inputs], group)
@@ -121,36 +118,25 @@ class Transform:
         """An expression a column, so that a projection prunes the others."""
         schema = frame.collect_schema()
         self._require(schema.names())
-        types, group, helpers = self.chain.types(schema), [], []
+        types, exprs = self.chain.types(schema), {}
         if self.groups:
             self.groups.check([schema[name] for name in self.by])
-            find = partial(_find, self.groups)
-            found = fallible(per_row([column(name) for name in self.by], find, pl.Int64), pl.Int64)
-            frame, group, helpers = (
-                frame.with_columns(found.alias(_GROUP)),
-                [pl.col(_GROUP)],
-                [_GROUP],
-            )
-
-        exprs = {}
+            group = _guarded(map(column, self.by), partial(_find, self.groups), pl.Int64())
+            frame = frame.with_columns(group.alias(_GROUP))
         for part in self.parts:
-            inputs = [*map(column, part.inputs), *group * part.learned]
+            inputs = [column(name) for name in part.inputs]
+            if self.groups and part.learned:
+                inputs.append(pl.col(_GROUP))
             if len(part.outputs) == 1:
-                dtype = types[part.outputs[0]]
-                exprs[part.outputs[0]] = fallible(
-                    per_row(inputs, partial(_first_output, part), dtype), dtype
-                )
-                continue
-            dtype = pl.Struct({str(i): types[name] for i, name in enumerate(part.outputs)})
-            vector = per_row(inputs, partial(_as_struct, part), dtype)
-            frame, helpers = (
-                frame.with_columns(fallible(vector, dtype).alias(_VECTOR)),
-                [*helpers, _VECTOR],
-            )
-            exprs |= {name: pl.col(_VECTOR).struct[i] for i, name in enumerate(part.outputs)}
-        return frame.with_columns(exprs[n].alias(n + self.suffix) for n in self.chain.outputs).drop(
-            helpers
-        )
+                (name,) = part.outputs
+                exprs[name] = _guarded(inputs, partial(_first_output, part), types[name])
+            else:
+                dtype = pl.Struct({str(i): types[name] for i, name in enumerate(part.outputs)})
+                vector = _guarded(inputs, partial(_as_struct, part), dtype)
+                frame = frame.with_columns(vector.alias(_VECTOR))
+                exprs |= {name: pl.col(_VECTOR).struct[i] for i, name in enumerate(part.outputs)}
+        results = (exprs[name].alias(name + self.suffix) for name in self.chain.outputs)
+        return frame.with_columns(results).drop(_GROUP, _VECTOR, strict=False)
 
     def expr(self, values: pl.Expr | None) -> pl.Expr:
         """The chain of one output, on its own column or on `values`."""
@@ -165,10 +151,13 @@ class Transform:
             if self.groups:
                 self.groups.check([key.dtype for key in keys])
             kernel = partial(_with_keys, self.chain._replace(label=typed[0].name), self.groups)
-            result = per_row([t.expr for t in typed], kernel, types[output])
-            return fallible(result, types[output]).alias(typed[0].name)
+            return _guarded((t.expr for t in typed), kernel, types[output]).alias(typed[0].name)
 
         return with_types([own, *map(column, [*self.chain.inputs[1:], *self.by])], build)
+
+
+def _guarded(inputs: Iterable[pl.Expr], kernel: RowKernel, dtype: pl.DataType) -> pl.Expr:
+    return fallible(per_row(list(inputs), kernel, dtype), dtype)
 
 
 def _with_keys(chain: Chain, groups: Groups | None, inputs: list[pl.Series]) -> pl.Series:

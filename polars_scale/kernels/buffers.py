@@ -5,6 +5,7 @@ memory for a while and NumPy's does not, so this does it for whole columns.
 """
 
 import ctypes
+import mmap
 import platform
 import threading
 import weakref
@@ -15,12 +16,13 @@ from typing import Any
 import numpy as np
 
 _SMALLEST, _MOST_KEPT, _SECONDS_KEPT = 1 << 22, 1 << 28, 5.0
+_HUGE_PAGE = 1 << 21
 
 # glibc hands freed memory straight back until it has seen one large block freed. After this
 # one, which is never touched, the temporaries of a block of rows stop taking fresh pages too.
 np.empty(1 << 24, np.uint8)
 
-_free: deque[np.ndarray[Any, Any]] = deque()
+_free: deque[mmap.mmap] = deque()
 _expiry = threading.Timer(0, _free.clear)
 
 
@@ -36,8 +38,7 @@ def empty(length: int, dtype: Any = np.float64) -> np.ndarray[Any, Any]:
         with suppress(RuntimeError):  # no new threads while the interpreter exits
             expiry.start()
     memory = _reclaimed(size)
-    # Through a memoryview, every view of the array keeps the array itself alive.
-    array = np.frombuffer(memory.data, dtype, length)
+    array = np.frombuffer(memory, dtype, length)  # every view of it keeps it alive
     weakref.finalize(array, _release, memory).atexit = False
     return array
 
@@ -56,15 +57,19 @@ def trim() -> None:
         ctypes.CDLL(None).malloc_trim(0)
 
 
-def _reclaimed(size: int) -> np.ndarray[Any, Any]:
+def _reclaimed(size: int) -> mmap.mmap:
     """Memory that does not fit is dropped, so that keeping it never adds to a peak."""
     with suppress(IndexError):
         while True:
-            if size <= len(memory := _free.pop()) <= size * 1.25:
+            if size <= len(memory := _free.pop()) <= size * 1.25 + _HUGE_PAGE:
                 return memory
-    return np.empty(size, np.uint8)
+    # Outside malloc's heaps, where a column would crowd out the temporaries of every block.
+    memory = mmap.mmap(-1, size + -size % _HUGE_PAGE, access=mmap.ACCESS_COPY)
+    with suppress(AttributeError, OSError):  # only Linux has huge pages to ask for
+        memory.madvise(mmap.MADV_HUGEPAGE)
+    return memory
 
 
-def _release(memory: np.ndarray[Any, Any]) -> None:
+def _release(memory: mmap.mmap) -> None:
     if _expiry.is_alive() and sum(map(len, _free.copy())) + len(memory) <= _MOST_KEPT:
         _free.append(memory)
