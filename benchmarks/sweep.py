@@ -107,7 +107,7 @@ def cell(run: Callable[[], object] | None, n_values: int) -> str:
     if run is None:
         return ""
     times = [seconds(run)]
-    times += [seconds(run) for _ in range(2 * (times[0] < 0.05))]
+    times += [seconds(run) for _ in range(2 * (times[0] < 0.2))]
     return f"{min(times) / n_values * 1e9:,.1f}"
 
 
