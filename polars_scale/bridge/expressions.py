@@ -92,9 +92,8 @@ def _on_lists(
 ) -> pl.Series:
     if len(lists) == 1 and (only := lists[0]) is not None:
         result = kernel(_unpacked(only, n_inputs), None)
-        return (
-            pl.Series([result]) if len(result) < 20_000 else result.implode()
-        )  # a copy, or a query
+        # The constructor copies and `implode` runs a query: take the cheaper.
+        return pl.Series([result]) if len(result) < 20_000 else result.implode()
     lists, flat, offsets = flatten(lists)
     return regroup(
         lists, kernel(_unpacked(flat, n_inputs), offsets) if len(flat) else pl.Series(dtype=dtype)

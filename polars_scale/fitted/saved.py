@@ -16,7 +16,7 @@ from polars_scale.fitted.steps import FittedStep
 from polars_scale.kernels.segments import Array, Segments, offsets_of
 from polars_scale.scalers.base import Learned, Scaling
 from polars_scale.scalers.catalog import SCALINGS
-from polars_scale.scalers.model import all_finite
+from polars_scale.scalers.model import statistics_are_finite
 from polars_scale.scalers.vectors import UnitNormRows
 
 UNSEEN = ("raise", "global", "null")
@@ -141,7 +141,9 @@ def _read_learned(scaling: Scaling, statistics: dict[str, Any], n_rows: int) -> 
         in_order = (entries.values[1:] >= entries.values[:-1]) | (entries.positions[1:] == 0)
         _expect(bool(in_order.all()), f"{name} must not decrease")
         _expect(name != "knots" or bool(sizes[learned["count"] > 0].all()), "a group has no knots")
-    _expect(all_finite(learned), f"a statistic of {scaling.name} is missing or not finite")
+    _expect(
+        statistics_are_finite(learned), f"a statistic of {scaling.name} is missing or not finite"
+    )
     return learned
 
 

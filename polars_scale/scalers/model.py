@@ -23,7 +23,7 @@ async def learn_statistics(scaling: Scaling, sample: Any, column: str) -> Learne
     """Fit on a sample. A statistic that is not finite is an error."""
     try:
         learned = await scaling.learn(sample)
-        if not all_finite(learned):
+        if not statistics_are_finite(learned):
             raise await _blame(sample)
     except Unfittable as error:
         raise bad_value(scaling.name, column, *error.args) from None
@@ -128,7 +128,7 @@ class Model:
         )
 
 
-def all_finite(learned: Learned) -> bool:
+def statistics_are_finite(learned: Learned) -> bool:
     """Whether every statistic is finite, in the groups that have values."""
     for statistic in learned.values():
         finite = np.isfinite(statistic.values if isinstance(statistic, Segments) else statistic)
