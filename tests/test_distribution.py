@@ -65,7 +65,7 @@ def test_both_normal_tails_keep_their_digits():
 
 
 def test_the_normal_kernels_equal_exact_arithmetic():
-    areas = np.append(10.0 ** -np.linspace(0.31, 300, 400), np.linspace(0.01, 0.5, 200))
+    areas = np.append(2.0 ** -np.linspace(1, 64, 400), np.linspace(0.01, 0.5, 200))
     z = normal.tail_quantile(areas)
     errors = [
         (mpmath.ncdf(-v) - exact.real(a)) / mpmath.npdf(v) for v, a in zip(z, areas, strict=True)

@@ -60,6 +60,12 @@ def per_group(inputs: Sequence[pl.Expr], kernel: GroupKernel, dtype: DataType) -
     """A kernel that sees whole groups, many in one call, and gives a value for each row."""
     on_lists = partial(_on_lists, kernel, len(inputs), dtype)
     lists = _packed(inputs).implode().map_batches(on_lists, pl.List(dtype), is_elementwise=True)
+    # The streaming engine runs all that is inside an `implode` as one step. Without the second
+    # one, it would copy every column first, and then start a thread for each.
+    return _exploded(_exploded(lists).implode())
+
+
+def _exploded(lists: pl.Expr) -> pl.Expr:
     return lists.explode(empty_as_null=False, keep_nulls=False)
 
 
@@ -92,8 +98,7 @@ def _on_lists(
 ) -> pl.Series:
     if len(lists) == 1 and (only := lists[0]) is not None:
         result = kernel(_unpacked(only, n_inputs), None)
-        # The constructor copies and `implode` runs a query: take the cheaper.
-        return pl.Series([result]) if len(result) < 20_000 else result.implode()
+        return result.reshape((1, len(result))).cast(pl.List(dtype))
     lists, flat, offsets = flatten(lists)
     return regroup(
         lists, kernel(_unpacked(flat, n_inputs), offsets) if len(flat) else pl.Series(dtype=dtype)
@@ -105,11 +110,8 @@ def flatten(lists: pl.Series) -> tuple[pl.Series, pl.Series, Array]:
     lists = unnamed(lists).rechunk()
     lengths = lists.list.len()
     lengths = lengths.fill_null(0) if lengths.has_nulls() else lengths
-    return (
-        lists,
-        lists.explode(empty_as_null=False, keep_nulls=False),
-        offsets_of(lengths.to_numpy()),
-    )
+    # Unlike `explode`, `reshape` runs no query.
+    return lists, lists.reshape((-1,)), offsets_of(lengths.to_numpy())
 
 
 def regroup(lists: pl.Series, flat: pl.Series) -> pl.Series:

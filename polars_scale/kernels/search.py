@@ -4,6 +4,7 @@ from typing import Literal
 
 import numpy as np
 
+from polars_scale.kernels.cells import Cells
 from polars_scale.kernels.segments import Array, Group, Segments, at, offsets_of
 from polars_scale.kernels.threads import BLOCK, blocks, in_parallel
 
@@ -11,7 +12,7 @@ Side = Literal["left", "right"]
 
 _FEW_ENTRIES = 24
 _MANY_ROWS = 20_000
-_GUIDE_CELLS, _MAX_GUIDES = 1 << 20, 16
+_GUIDE_SIZES, _MAX_GUIDES = (1 << 14, 1 << 17, 1 << 20), 16
 
 
 def search(table: Segments, values: Array, group: Group, side: Side = "right") -> Array:
@@ -78,39 +79,26 @@ def _bisect(table: Segments, values: Array, group: Group, side: str) -> Array:
     return position
 
 
-def _ordered_bits(values: Array, *, signed: bool) -> Array:
-    """Integers in the order of the floats, halved so that differences cannot wrap.
-
-    Unless `signed`, negative floats only come below all others.
-    """
-    bits = values.view(np.int64)
-    keys: Array = bits >> 1
-    if signed:
-        keys ^= (bits >> 63) & (2**62 - 1)
-    return keys
-
-
 class _Guide:
-    """The first entry for each pattern of top bits: most searches then take one comparison."""
+    """The first entry in each cell: most searches then take one comparison."""
 
     def __init__(self, entries: Array) -> None:
         self.entries, self.padded = entries, np.append(entries, np.nan)
-        self.signed = bool(entries[0] < 0)
-        keys = _ordered_bits(entries + 0.0, signed=self.signed)
-        self.lowest, self.shift = keys[0], (int(keys[-1] - keys[0]) // _GUIDE_CELLS).bit_length()
-        cells = (keys - keys[0]) >> self.shift
-        index = np.arange(len(entries) + 1, dtype=np.min_scalar_type(len(entries)))
-        self.first = np.repeat(index, np.diff(cells, prepend=-1, append=cells[-1] + 1))
-        self.is_crowded = (np.diff(cells) == 0).any() or (entries == 0).any()  # -0.0 comes early
+        is_new = entries[1:] != entries[:-1]
+        for size in _GUIDE_SIZES:
+            self.cells = Cells.spanning(entries[1:-1], size)  # the ends are often far out
+            steps = np.diff(self.cells.clipped(entries), prepend=-1, append=self.cells.size - 1)
+            self.is_crowded = not steps[1:-1][is_new].all()
+            if not self.is_crowded:
+                break
+        index = np.arange(len(entries) + 1)
+        self.first = index.astype(np.min_scalar_type(len(entries))).repeat(steps)
         self.ties = None
-        if (entries[1:] == entries[:-1]).any():
+        if not is_new.all():
             self.ties = np.append(entries.searchsorted(entries, "right") - index[:-1], 0)
 
     def search(self, values: Array) -> Array:
-        cells = _ordered_bits(values, signed=self.signed)
-        cells -= self.lowest
-        cells >>= self.shift
-        counts = self.first.take(cells, mode="clip").astype(np.intp)
+        counts = self.first.take(self.cells.of(values), mode="clip").astype(np.intp)
         passed = values >= self.padded.take(counts, mode="clip")
         counts += passed if self.ties is None else self.ties.take(counts, mode="clip") * passed
         if self.is_crowded:

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
 
 from polars_scale.kernels import buffers
-from polars_scale.kernels.threads import BLOCK, blocks, in_parallel
+from polars_scale.kernels.threads import BLOCK, QUICK_BLOCK, blocks, in_parallel
 
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 Term: TypeAlias = Array | tuple[Array, Array]
@@ -103,22 +102,19 @@ def scattered(values: Array, places: Array) -> Array:
     return result
 
 
-def all_finite(values: Array) -> bool:
-    """Whether there is no NaN and no infinity. A sum of squares is the quickest look."""
-    return bool(len(values) == BLOCK and np.isfinite(_total((values, values)))) or bool(
-        np.isfinite(values).all()
-    )
-
-
 def _product(term: Term) -> Array:
     return term[0] * term[1] if isinstance(term, tuple) else term
 
 
 def _total(term: Term) -> Any:
     """Products add up as short dot products, which are quick and lose few digits."""
-    if not isinstance(term, tuple) or len(term[0]) % 512:
-        return np.add.reduce(_product(term))
-    return np.add.reduce(np.vecdot(term[0].reshape(-1, 512), term[1].reshape(-1, 512)))
+    if not isinstance(term, tuple):
+        return np.add.reduce(term)
+    (a, b), whole = term, len(term[0]) & -512
+    rest = a[whole:] @ b[whole:]
+    if not whole:
+        return rest
+    return rest + np.add.reduce(np.vecdot(a[:whole].reshape(-1, 512), b[:whole].reshape(-1, 512)))
 
 
 class Segments:
@@ -191,8 +187,31 @@ class Segments:
         if rows.dtype == bool:
             if rows.all():
                 return self
-            rows = np.flatnonzero(rows)
+            if len(rows) > BLOCK:
+                return self._compressed(rows)
+            rows = rows.nonzero()[0]
         return self.take(rows, np.searchsorted(rows, self.offsets))
+
+    def _compressed(self, mask: Array) -> Segments:
+        """By blocks, so that the indices stay in the cache."""
+        pieces = blocks(len(mask))
+        starts = offsets_of(np.array([np.count_nonzero(mask[block]) for block in pieces]))
+        offsets = np.full_like(self.offsets, starts[-1])
+        kept = self._moved(lambda array: buffers.empty(starts[-1], array.dtype), offsets)
+
+        def fill(i: int) -> None:
+            block, rows = pieces[i], mask[pieces[i]].nonzero()[0]
+            own = slice(*self.offsets.searchsorted((block.start, block.stop)))
+            offsets[own] = starts[i] + rows.searchsorted(self.offsets[own] - block.start)
+            for old, new in zip(self._arrays, kept._arrays, strict=True):
+                old[block].take(rows, out=new[starts[i] : starts[i + 1]], mode="clip")
+
+        in_parallel(fill, range(len(pieces)))
+        return Segments(kept.values, offsets, kept.weights, kept.residual, self.precision)
+
+    @property
+    def _arrays(self) -> list[Array]:
+        return [array for array in (self.values, self.weights, self.residual) if array is not None]
 
     def take_groups(self, groups: Array) -> Segments:
         """The given groups, renumbered."""
@@ -201,9 +220,9 @@ class Segments:
 
     def without_nan(self) -> Segments:
         """The values that are not missing."""
-        if not len(self.values) or not np.isnan(self.values.min()):
-            return self
-        return self.keep(self.values == self.values)
+        parts = (self.values[block] for block in blocks(len(self.values), QUICK_BLOCK))
+        has_nan = any(np.isnan(part.min()) for part in parts)
+        return self.keep(self.values == self.values) if has_nan else self
 
     def distinct(self) -> Segments:
         """Sorted groups with each value once."""
@@ -236,7 +255,7 @@ class Segments:
         in_parallel(fill, blocks(len(result)))
         return self.like(result)
 
-    def sums(self, terms: Callable[[Rows], Sequence[Term]]) -> Array:
+    def sums(self, terms: Callable[[Rows], Sequence[Term]], size: int = BLOCK) -> Array:
         """The weighted sum of each term in each group: a row a term, a column a group."""
 
         def add(block: slice) -> tuple[int, Any]:
@@ -251,7 +270,7 @@ class Segments:
             totals = [np.add.reduceat(_product(term), starts) for term in columns]
             return first, np.where(lengths > 0, totals, 0)
 
-        parts = in_parallel(add, blocks(len(self.values)))
+        parts = in_parallel(add, blocks(len(self.values), size))
         if not parts:
             return np.zeros((len(terms(Rows(self.values, self.groups))), self.n_groups))
         if self.n_groups == 1:
@@ -264,6 +283,8 @@ class Segments:
     def _groups_in(self, block: slice) -> int | Runs:
         if self.n_groups == 1:
             return 0
+        if block.stop - block.start == len(self.values) and self.lengths.all():
+            return Runs(0, self.lengths)
         first, last = self.offsets.searchsorted((block.start, block.stop - 1), "right") - 1
         if first == last:
             return int(first)
@@ -291,9 +312,19 @@ class Segments:
         matrix[filled] = self.values[sources]
         return matrix, filled, sources
 
-    @cached_property
+    @property
+    def is_sorted(self) -> bool:
+        """Whether `sorted` is at hand."""
+        return "sorted" in self.cache
+
+    @property
     def sorted(self) -> Segments:
         """Each group in increasing order, NaN last. Weights follow their values."""
+        if not self.is_sorted:
+            self.cache["sorted"] = self._sort()
+        return cast(Segments, self.cache["sorted"])
+
+    def _sort(self) -> Segments:
         values = buffers.empty(len(self.values), self.values.dtype)
         weights = None if self.weights is None else np.empty_like(self.weights)
 
@@ -325,6 +356,4 @@ class Segments:
         return Segments(values, self.offsets, weights)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "sorted"} | {
-            "cache": {}
-        }
+        return vars(self) | {"cache": {}}

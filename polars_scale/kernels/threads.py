@@ -12,6 +12,8 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 BLOCK = 1 << 17
+QUICK_BLOCK = 1 << 19
+"""For work so light that, on a `BLOCK`, Python's own time would show."""
 # Python holds the GIL between NumPy calls, which leaves little to gain from many more threads.
 _CORES = min(int(os.environ.get("POLARS_MAX_THREADS") or os.cpu_count() or 1), 8)
 _POOL = ThreadPoolExecutor(_CORES, thread_name_prefix="polars_scale")

@@ -20,6 +20,7 @@ class Affine(Scaling):
     """Subclasses measure a centre and a spread. A spread of 0 divides by 1."""
 
     optional = ("residual",)
+    is_arithmetic = True
     centre_name: ClassVar[str | None] = None
     """The statistic that is the centre. Its "residual" is what Float64 drops of an integer."""
 
@@ -142,7 +143,9 @@ class MinMax(Affine):
         return z.clip(self.low, self.high, out=z) if self.clip else z
 
     def inverse(self, z: Rows, c: Learned) -> Array:
-        return super().inverse(z._replace(values=(z.values - self.low) / (self.high - self.low)), c)
+        if (self.low, self.high) != (0, 1):
+            z = z._replace(values=(z.values - self.low) / (self.high - self.low))
+        return super().inverse(z, c)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

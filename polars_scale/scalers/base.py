@@ -38,6 +38,9 @@ class Scaling:
     optional: ClassVar[tuple[str, ...]] = ()
     """The statistics that are absent where they would be all zero."""
     invertible: ClassVar[bool] = True
+    is_arithmetic: ClassVar[bool] = False
+    """Whether its formulas are a few quick operations, which fail only with a floating-point
+    flag. The caller then needs no look at the results."""
 
     strict: bool = field(default=True, kw_only=True)
 

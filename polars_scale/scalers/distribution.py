@@ -119,6 +119,7 @@ class Winsorize(Scaling):
 
     name = "winsorize"
     statistics = ("lower", "upper")
+    is_arithmetic = True
 
     lower: float = 0.01
     upper: float = 0.99

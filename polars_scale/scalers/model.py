@@ -9,9 +9,9 @@ import polars as pl
 
 from polars_scale.bridge import columns
 from polars_scale.errors import DataError, bad_value
-from polars_scale.kernels import buffers, segments
+from polars_scale.kernels import buffers
 from polars_scale.kernels.segments import Array, Group, Rows, Segments
-from polars_scale.kernels.threads import blocks, in_parallel
+from polars_scale.kernels.threads import BLOCK, QUICK_BLOCK, blocks, in_parallel
 from polars_scale.scalers.base import INFINITE, Learned, Scaling, Unfittable
 from polars_scale.scalers.vectors import UnitNormRows
 from polars_scale.statistics.sample import BasicSample
@@ -74,7 +74,7 @@ class Model:
                 rows = rows._replace(group=own + first_row if first_row else own)
             return self.evaluate(rows, out, column, inverse=inverse)
 
-        pieces = blocks(len(result))
+        pieces = blocks(len(result), QUICK_BLOCK if scaling.is_arithmetic else BLOCK)
         nulls: Any = None
         for block, lost in zip(pieces, in_parallel(fill, pieces), strict=True):
             if lost is not None:
@@ -91,10 +91,11 @@ class Model:
 
     def evaluate(self, x: Rows, out: Array, column: str, *, inverse: bool = False) -> Array | None:
         """Write one block's results to `out`. Returns a mask of the rows that must be null."""
-        scaling = self.scaling
-        values = (scaling.inverse if inverse else scaling.forward)(x, self.coefficients)
-        if values is not out:
-            out[:] = values
+        scaling, flags = self.scaling, []
+        with np.errstate(all="call", under="ignore", call=lambda flag, _: flags.append(flag)):
+            values = (scaling.inverse if inverse else scaling.forward)(x, self.coefficients)
+            if values is not out:
+                out[:] = values
         is_float = out.dtype.kind == "f"
         nulls = None if is_float or not np.isnan(x.values.min()) else np.isnan(x.values)
         unfitted: Any = False
@@ -102,7 +103,10 @@ class Model:
             nulls = np.broadcast_to(unfitted, out.shape) | (False if nulls is None else nulls)
 
         checked = out if is_float else values
-        if checked.dtype.kind != "f" or segments.all_finite(checked):
+        if checked.dtype.kind != "f" or (scaling.is_arithmetic and not flags):
+            return nulls
+        finite = np.isfinite(checked)
+        if finite.all() or (finite | np.isnan(x.values)).all():
             return nulls
         failed = np.isnan(checked) & (x.values == x.values)
         failed |= np.isinf(checked) & np.isfinite(x.values)

@@ -1,7 +1,5 @@
 """A scaler as an expression."""
 
-import threading
-from contextlib import nullcontext
 from functools import partial
 
 import polars as pl
@@ -10,14 +8,9 @@ from polars_scale.bridge import columns, expressions
 from polars_scale.bridge.unstable import Typed, with_types
 from polars_scale.errors import DataError
 from polars_scale.kernels.segments import Array
-from polars_scale.kernels.threads import BLOCK
 from polars_scale.scalers.base import Scaling
 from polars_scale.scalers.model import Model, learn_statistics
 from polars_scale.statistics.sample import MemorySample, finish
-
-# Threads that fit short columns spend their time handing the GIL to each other. No call into
-# Polars may happen under this lock, since Polars' own threads wait for it.
-_ONE_AT_A_TIME = threading.Lock()
 
 
 def row_selection(fit_on: object, weights: object) -> dict[str, pl.Expr]:
@@ -71,6 +64,5 @@ def _fit_and_apply(
     data = columns.to_segments(series, offsets)
     selection = columns.selection_arrays(**dict(zip(roles, inputs[1:], strict=True)))
     sample = MemorySample(columns.training_rows(scaling.name, name, data, *selection))
-    with _ONE_AT_A_TIME if len(series) < BLOCK else nullcontext():
-        model = Model(scaling, finish(learn_statistics(scaling, sample, name)))
+    model = Model(scaling, finish(learn_statistics(scaling, sample, name)))
     return model.apply(series, name, data)

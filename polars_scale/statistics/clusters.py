@@ -17,6 +17,7 @@ async def kmeans_edges(sample: Sample, extremes: Extremes, k: int) -> Segments:
     The start is the best possible split of a fine histogram. Lloyd's rounds follow, until no
     edge moves by a thousandth of the gap between its centres.
     """
+    sample.expect_tallies()
     fine = await _fine_edges(sample, extremes, max(256, 16 * k))
     points = _centres(fine, await sample.ask(Tally(fine)))
     assert points.weights is not None

@@ -10,7 +10,7 @@ import numpy as np
 
 from polars_scale.kernels.search import split
 from polars_scale.kernels.segments import Array, Rows, Segments, Term
-from polars_scale.kernels.threads import BLOCK, blocks
+from polars_scale.kernels.threads import BLOCK, blocks, in_parallel
 
 Summary = TypeVar("Summary")
 
@@ -73,9 +73,10 @@ class ExtremesRequest(Request[Extremes]):
     skips_nan = True
 
     def summarize(self, batch: Segments) -> Extremes:
+        batch = batch.without_nan() if _starts_with_nan(batch) else batch
         if batch.n_groups == 1 and len(batch.values) > BLOCK:  # by blocks, memory is read once
-            parts = (batch.values[block] for block in blocks(len(batch.values), 2 * BLOCK))
-            ends = np.array([(part.min(), part.max()) for part in parts])
+            parts = [batch.values[block] for block in blocks(len(batch.values), 2 * BLOCK)]
+            ends = np.array(in_parallel(lambda part: (part.min(), part.max()), parts))
             low, high = ends[:, :1].min(axis=0), ends[:, 1:].max(axis=0)
         else:
             low, high = batch.reduce(np.minimum, np.nan), batch.reduce(np.maximum, np.nan)
@@ -93,19 +94,20 @@ class MomentsRequest(Request[Moments]):
     skips_nan = True
 
     def summarize(self, batch: Segments) -> Moments:
+        batch = batch.without_nan() if _starts_with_nan(batch) else batch
         weight = total_weight(batch)
         if not len(batch.values):
             return Moments(batch.lengths, weight, *np.full((2, batch.n_groups), np.nan))
-        first = batch.values.take(batch.offsets[:-1], mode="clip")
-        offset, std = _about(batch, weight, first)
+        origin = _origin(batch)
+        offset, std = _about(batch, weight, origin)
         if weight[np.isnan(offset)].any() and (present := batch.without_nan()) is not batch:
             return self.summarize(present)
-        # One read is enough, unless the first value is far out or squares overflow or underflow.
-        mean = first + offset
+        # One read is enough, unless the origin is far out or squares overflow or underflow.
+        mean = origin + offset
         sure = (
             (np.abs(offset) <= 8 * std)
             & (std < 1e140)
-            & (np.maximum(std, 1e-20 * np.abs(first)) > 1e-140)
+            & (np.maximum(std, 1e-20 * np.abs(origin)) > 1e-140)
         )
         doubtful = np.flatnonzero(~sure & (weight > 0))
         if len(doubtful):
@@ -131,14 +133,30 @@ def total_weight(batch: Segments) -> Array:
     return batch.like(batch.weights).reduce(np.add)
 
 
+def _starts_with_nan(batch: Segments) -> bool:
+    """A glance that saves a wasted read of a long column with many missing values."""
+    return len(batch.values) > BLOCK and bool(np.isnan(batch.values[:1000].min()))
+
+
+def _origin(batch: Segments) -> Array:
+    """A point near each group's values: its first, or 0 if that will do, which saves a pass."""
+    if batch.n_groups == 1 and len(batch.values) > BLOCK and batch.weights is None:
+        glimpse = batch.values[:: len(batch.values) // 100]
+        low, high = np.sort(glimpse)[[16, 84]]  # about a std on each side
+        if abs(low + high) < 4 * (high - low):
+            return np.zeros(1)
+    return batch.values.take(batch.offsets[:-1], mode="clip")
+
+
 def _about(batch: Segments, weight: Array, origin: Array) -> tuple[Array, Array]:
     """The mean less `origin`, and the std. Digits are lost as the origin leaves the data."""
+    is_zero = not origin.any()
 
     def terms(x: Rows) -> list[Term]:
-        deviation = x.values - x.at(origin)
-        return [deviation, (deviation, deviation)]
+        deviation = x.values if is_zero else x.values - x.at(origin)
+        return [(deviation, deviation), deviation]
 
-    offset, square = batch.sums(terms) / weight
+    square, offset = batch.sums(terms, 2 * BLOCK) / weight
     return offset, np.sqrt(np.maximum(square - offset * offset, 0))
 
 

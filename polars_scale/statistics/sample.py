@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from polars_scale.kernels.ranks import at_ranks, few_of
 from polars_scale.kernels.segments import Array, Rows, Segments
 from polars_scale.kernels.threads import in_parallel
 from polars_scale.statistics import selection
@@ -32,7 +33,7 @@ Result = TypeVar("Result")
 Formula = Callable[[Rows], Array]
 
 _TOTAL_MASS = 2**61
-_LONG_GROUP, _FEW_RANKS = 10_000, 64
+_LONG_GROUP = 10_000
 
 
 def finish(task: Coroutine[Any, Any, Result]) -> Result:
@@ -118,6 +119,9 @@ class Sample(BasicSample):
     async def select(self, positions: Segments, unit: Array | None) -> Array:
         """The value at each rank or, with the mass of a `unit` of weight, at each mass."""
 
+    def expect_tallies(self) -> None:
+        """A hint that the values will be counted in classes many times."""
+
     def minus(self, origin: Array) -> Sample:
         return self.map(partial(Rows.minus, origin=origin))
 
@@ -167,13 +171,16 @@ class MemorySample(Sample):
     def map(self, formula: Formula) -> Sample:
         return MemorySample(self._present.map(formula))
 
+    def expect_tallies(self) -> None:
+        self._present.sorted  # noqa: B018
+
     async def count(self) -> Array:
         return self._present.lengths
 
     async def select(self, positions: Segments, unit: Array | None) -> Array:
         data = selection.with_masses(self._present, unit)
         is_long = len(data.values) > _LONG_GROUP * data.n_groups * (1 if unit is None else 20)
-        if is_long and positions.lengths.max() <= _FEW_RANKS and "sorted" not in vars(data):
+        if is_long and not data.is_sorted:
             of_group = partial(_without_sorting, data, positions)
             return np.concatenate(in_parallel(of_group, range(data.n_groups)))
         ordered = data.sorted
@@ -185,14 +192,14 @@ class MemorySample(Sample):
 
 
 def _without_sorting(data: Segments, positions: Segments, group: int) -> Array:
-    """A few positions in one long group."""
+    """The positions in one long group."""
     rows, wanted = (slice(*part.offsets[group : group + 2]) for part in (data, positions))
     values, ranks = data.values[rows], positions.values[wanted]
     if not len(values) or not len(ranks):
         return np.full(len(ranks), np.nan)
     if data.weights is None:
-        return selection.by_partition(values, ranks)
+        return at_ranks(values, ranks)
     sample = MemorySample(Segments(values, None, data.weights[rows]))
-    request = CensusRequest.first(1, 4 * int(len(values) ** 0.6), np.ones(1))
+    request = CensusRequest.first(1, few_of(len(values)), np.ones(1))
     census = finish(sample.ask(request))
     return finish(selection.select(sample.ask, request, census, Segments(ranks), len(values)))

@@ -14,10 +14,9 @@ from typing import NamedTuple
 import numpy as np
 
 from polars_scale.errors import DataError
-from polars_scale.kernels import buffers
+from polars_scale.kernels.ranks import few_of, sift
 from polars_scale.kernels.search import class_offsets, search, split
 from polars_scale.kernels.segments import Array, Runs, Segments, at, offsets_of, ranges
-from polars_scale.kernels.threads import blocks, in_parallel
 from polars_scale.statistics.requests import Request
 
 _SIGMAS = 3.7
@@ -58,7 +57,10 @@ class CensusRequest(Request[Census]):
         if not len(self.edges.values):
             classes = batch
         elif batch.n_groups == 1 and len(self.edges.values) <= _FEW_EDGES:
-            counts, masses, drawn = self._compare(batch)
+            counts, masses, values, weights = sift(
+                batch.values, self.edges.values, self.wanted, batch.weights
+            )
+            drawn = Segments(values, None, weights)
             return self._bounded(counts, masses, [_thin(drawn, self.rate)], self.rate)
         else:
             classes = split(batch, self.edges)
@@ -88,38 +90,6 @@ class CensusRequest(Request[Census]):
             draws, rate = [_thin(draw, share) for draw in draws], rate * share
         return Census(counts, masses, draws, rate)
 
-    def _compare(self, batch: Segments) -> tuple[Array, Array, Segments]:
-        """With few edges, comparing beats sorting."""
-        flips = np.diff(self.wanted)
-
-        def count(block: slice) -> tuple[list[tuple[int, int]], Array]:
-            part, masses = (
-                batch.values[block],
-                None if batch.weights is None else batch.weights[block],
-            )
-            inside, reached = (
-                np.full(len(part), self.wanted[0]),
-                [(len(part), len(part) if masses is None else masses.sum())],
-            )
-            for edge, flip in zip(self.edges.values, flips, strict=True):
-                above = part >= edge
-                n = int(np.count_nonzero(above))
-                reached.append((n, n if masses is None else (masses * above).sum()))
-                if flip:
-                    inside ^= above
-            return reached, inside.nonzero()[0] + block.start
-
-        parts = in_parallel(count, blocks(len(batch.values)) or [slice(0, 0)])
-        counts, masses = -np.diff(
-            np.sum([reached for reached, _ in parts], axis=0), axis=0, append=0
-        ).T
-        return counts, masses, batch.keep(np.concatenate([rows for _, rows in parts]))
-
-
-def few_of(n: int) -> int:
-    """A draw of this size leaves about three times as many of the `n` values to look at."""
-    return max(int(4 * n ** (2 / 3)), 256)
-
 
 def with_masses(batch: Segments, unit: Array | None) -> Segments:
     """Weights as integers, whose sums are exact in any order."""
@@ -131,29 +101,6 @@ def with_masses(batch: Segments, unit: Array | None) -> Segments:
         batch.weights * at(unit, 0 if len(unit) == 1 else Runs(0, batch.lengths))
     ).astype(np.int64)
     return Segments(batch.values, batch.offsets, masses)
-
-
-def by_partition(values: Array, ranks: Array) -> Array:
-    """The values at a few ranks of an array in memory. NumPy is quick at one rank a call."""
-    values, wanted = buffers.copy(values), sorted(set(ranks.tolist()))
-    glimpse = values[:: len(values) // 100 + 1].tolist()
-    if len(set(glimpse)) < 0.9 * len(
-        glimpse
-    ):  # NumPy's partition slows down on ties; its sort speeds up
-        values.sort()
-        return np.asarray(values[ranks])
-    found, parts = {}, [(0, len(values), wanted)]
-    while parts:
-        start, end, inside = parts.pop()
-        middle = min(inside, key=lambda rank: abs(2 * rank - start - end))
-        if inside in ([start], [end - 1]):
-            found[middle] = values[start:end].min() if middle == start else values[start:end].max()
-            continue
-        values[start:end].partition(middle - start)
-        found[middle] = values[middle]
-        sides = (start, middle), (middle + 1, end)
-        parts += [(a, b, own) for a, b in sides if (own := [r for r in inside if a <= r < b])]
-    return np.array([found[rank] for rank in ranks.tolist()])
 
 
 def index_at(ordered: Segments, mass: Array, group: Array) -> Array:

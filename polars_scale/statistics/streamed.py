@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from polars_scale.kernels.ranks import few_of
 from polars_scale.kernels.segments import Array, Segments
 from polars_scale.statistics import selection
 from polars_scale.statistics.requests import Both, Request, Summary
@@ -107,7 +108,7 @@ class StreamedSample(Sample):
             start = self._survey_request(unit), await self.ask(self._survey_request(unit))
         elif start is None or not selection.has_found(*start, positions.values):
             start = self._survey_request(None), await self._surveyed()
-        few = 3 * selection.few_of(int(start[1].counts.sum()))
+        few = 3 * few_of(int(start[1].counts.sum()))
         budget = min(self._budget, few) if self._sent else self._budget
         return await selection.select(self.ask, *start, positions, budget)
 
