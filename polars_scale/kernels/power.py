@@ -135,10 +135,10 @@ def curve_derivatives(distance: Array, rate: Any, kink: Any, drop: Any) -> list[
     """
     past = np.flatnonzero(distance < kink)
     if not len(past):
-        return _integrals(distance, rate)
-    results = _integrals(np.maximum(distance, kink), rate)
+        return integrals(distance, rate)
+    results = integrals(np.maximum(distance, kink), rate)
     rate, kink, drop = (term[past] if np.ndim(term) else term for term in (rate, kink, drop))
-    plain, first, second = _integrals(distance[past] - kink, rate - drop)
+    plain, first, second = integrals(distance[past] - kink, rate - drop)
     slope = np.exp(rate * kink)
     results[0][past] += slope * plain
     results[1][past] += slope * (first + kink * plain)
@@ -146,17 +146,23 @@ def curve_derivatives(distance: Array, rate: Any, kink: Any, drop: Any) -> list[
     return results
 
 
-def _integrals(end: Array, rate: Any) -> list[Array]:
+def integrals(end: Array, rate: Any) -> list[Array]:
     """The integrals of s**j * exp(rate * s) from 0 to `end`, for j = 0, 1, 2."""
     slow = np.abs(rate) < 0.01
     if np.all(slow):
         return _integral_series(end, rate)
-    exponential, inverse = np.exp(rate * end), 1 / rate
-    plain = (exponential - 1) * inverse
+    exponential, inverse = rate * end, 1 / rate
+    np.exp(exponential, out=exponential)
+    plain = exponential - 1
+    plain *= inverse
     exponential *= end
-    first = (exponential - plain) * inverse
+    first = exponential - plain
+    first *= inverse
     exponential *= end
-    results = [plain, first, (exponential - 2 * first) * inverse]
+    exponential -= first
+    exponential -= first
+    exponential *= inverse
+    results = [plain, first, exponential]
     if len(rows := np.flatnonzero(slow)):
         for result, series in zip(results, _integral_series(end[rows], rate[rows]), strict=True):
             result[rows] = series

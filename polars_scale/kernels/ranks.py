@@ -1,11 +1,13 @@
 """The values at some ranks of one long array, without sorting all of it."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from polars_scale.kernels import buffers
 from polars_scale.kernels.cells import Cells
 from polars_scale.kernels.segments import Array
-from polars_scale.kernels.threads import BLOCK, blocks, in_parallel
+from polars_scale.kernels.threads import BLOCK, QUICK_BLOCK, blocks, in_parallel
 
 _FEW_RANKS, _MANY_RANKS = 8, 64
 
@@ -15,18 +17,42 @@ def few_of(n: int) -> int:
     return max(int(4 * n ** (2 / 3)), 256)
 
 
+class Shortlist(NamedTuple):
+    """The count of each class of an array's values, and the values of the classes `kept`."""
+
+    counts: Array
+    kept: Array
+    values: Array
+
+    def at(self, ranks: Array) -> Array | None:
+        """The values at these ranks of the array, if they were kept."""
+        home = self.counts.cumsum().searchsorted(ranks, "right")
+        if not self.kept[home].all():
+            return None
+        return _in_place(self.values, ranks - (self.counts * ~self.kept).cumsum()[home])
+
+
 def at_ranks(values: Array, ranks: Array) -> Array:
     """`np.sort(values)[ranks]`, for values without NaN."""
-    glimpse = values[:: len(values) // 100 + 1].tolist()
-    has_ties = len(set(glimpse)) < 0.9 * len(glimpse)
-    near = None
-    if len(values) > max(2 * BLOCK, 100 * len(ranks)) and not has_ties:
-        near = (_in_windows if len(ranks) <= _FEW_RANKS else _in_cells)(values, ranks)
-    values, ranks = near or (buffers.copy(values), ranks)
-    if has_ties or len(ranks) > _MANY_RANKS:  # on ties, NumPy's sort gains and its partition loses
-        values.sort()
-        return np.asarray(values[ranks])
-    return _by_partition(values, ranks)
+    near = around(values, ranks / len(values)) or _in_cells(values, ranks)
+    found = near.at(ranks) if near else None
+    return _in_place(buffers.copy(values), ranks) if found is None else found
+
+
+def around(values: Array, levels: Array) -> Shortlist | None:
+    """The values near where a draw has a few quantiles, if that saves time. NaN is left out."""
+    if not 0 < len(levels) <= _FEW_RANKS or len(values) < 2 * BLOCK or _has_ties(values):
+        return None
+    draw, levels = _draw(values, few_of(len(values)) // 2), np.sort(levels)
+    reach = 3 * np.sqrt(len(draw) * levels * (1 - levels)) + 2
+    first, last = ((levels * len(draw) + side * reach).astype(int) for side in (-1, 1))
+    apart = first[1:] > last[:-1]
+    ends = np.ravel([first[np.append(True, apart)], last[np.append(apart, True)]], "F")
+    # NaN reaches no edge, and so falls in a class of its own below the first.
+    edges = np.concatenate([[-np.inf], draw, [np.inf]]).take([0, *ends + 1], mode="clip")
+    kept = np.append(False, np.arange(len(edges)) % 2 == 1)
+    counts, _, near, _ = sift(values, edges, kept)
+    return Shortlist(counts[1:], kept[1:], near)
 
 
 def sift(
@@ -48,32 +74,19 @@ def sift(
             reached.append((n, n if mass is None else (mass * above).sum()))
             if flip:
                 inside ^= above
-        rows = inside.nonzero()[0]
+        rows = _sparse_rows(inside)
         return reached, part.take(rows), None if mass is None else mass.take(rows)
 
-    parts = in_parallel(count, blocks(len(values), 2 * BLOCK) or [slice(0, 0)])
+    parts = in_parallel(count, blocks(len(values), QUICK_BLOCK) or [slice(0, 0)])
     reached, kept, kept_masses = zip(*parts, strict=True)
     counts, totals = -np.diff(np.sum(reached, axis=0), axis=0, append=0).T
     return counts, totals, np.concatenate(kept), None if masses is None else np.hstack(kept_masses)
 
 
-def _in_windows(values: Array, ranks: Array) -> tuple[Array, Array] | None:
-    """The values near where a draw has the ranks, and the ranks among them. None if it misled."""
-    draw = _draw(values, few_of(len(values)) // 2)
-    share = np.sort(ranks) / len(values)
-    reach = 3 * np.sqrt(len(draw) * share * (1 - share)) + 2
-    first, last = ((share * len(draw) + side * reach).astype(int) for side in (-1, 1))
-    apart = first[1:] > last[:-1]
-    ends = np.ravel([first[np.append(True, apart)], last[np.append(apart, True)]], "F")
-    edges = np.concatenate([[-np.inf], draw, [np.inf]]).take(ends + 1, mode="clip")
-    wanted = np.arange(len(edges) + 1) % 2 == 1
-    counts, _, kept, _ = sift(values, edges, wanted)
-    home = counts.cumsum().searchsorted(ranks, "right")
-    return (kept, ranks - (counts * ~wanted).cumsum()[home]) if wanted[home].all() else None
-
-
-def _in_cells(values: Array, ranks: Array) -> tuple[Array, Array] | None:
-    """The values in the cells that hold the ranks, and the ranks among them. None if too many."""
+def _in_cells(values: Array, ranks: Array) -> Shortlist | None:
+    """The values in the cells of a fine histogram that hold many ranks, if that saves time."""
+    if len(values) < max(2 * BLOCK, 100 * len(ranks)) or _has_ties(values):
+        return None
     cells = Cells.spanning(_draw(values, 2000)[5:-5], 1 << 16)
     parts = [values[block] for block in blocks(len(values), 2 * BLOCK)]
     counts = np.zeros(cells.size, np.int64)
@@ -81,21 +94,41 @@ def _in_cells(values: Array, ranks: Array) -> tuple[Array, Array] | None:
         counts += sum(
             in_parallel(lambda x: np.bincount(cells.clipped(x), None, cells.size), parts[some])
         )
-    home = counts.cumsum().searchsorted(ranks, "right")
-    wanted = np.zeros(cells.size, bool)
-    wanted[home] = True
-    if counts[wanted].sum() > len(values) // 2:
+    kept = np.zeros(cells.size, bool)
+    kept[counts.cumsum().searchsorted(ranks, "right")] = True
+    if counts[kept].sum() > len(values) // 2:
         return None
-    kept = in_parallel(lambda x: x.compress(wanted.take(cells.of(x), mode="clip")), parts)
-    return np.concatenate(kept), ranks - (counts * ~wanted).cumsum()[home]
+    near = in_parallel(lambda x: x.take(_sparse_rows(kept.take(cells.of(x), mode="clip"))), parts)
+    return Shortlist(counts, kept, np.concatenate(near))
+
+
+def _sparse_rows(mask: Array) -> Array:
+    """`flatnonzero`. NumPy is slowest at a few rows in a hundred, so look at four at a time."""
+    if len(mask) % 4 or not 0.02 < np.count_nonzero(mask) / (len(mask) + 1) < 0.1:
+        return mask.nonzero()[0]
+    fours = mask.view(np.uint32)
+    used = (fours != 0).nonzero()[0]
+    inner = fours.take(used).view(bool).nonzero()[0]
+    rows: Array = 4 * used.take(inner >> 2) + (inner & 3)
+    return rows
 
 
 def _draw(values: Array, size: int) -> Array:
-    return np.sort(values[:: (len(values) // size) | 1])
+    draw = np.sort(values[:: (len(values) // size) | 1])
+    return draw[: draw.searchsorted(np.nan)]
 
 
-def _by_partition(values: Array, ranks: Array) -> Array:
-    """It reorders `values`. NumPy is quick at one rank a call."""
+def _has_ties(values: Array) -> bool:
+    """On many ties, NumPy's sort gains and its partition loses."""
+    glimpse = values[:: len(values) // 100 + 1].tolist()
+    return len(set(glimpse)) < 0.9 * len(glimpse)
+
+
+def _in_place(values: Array, ranks: Array) -> Array:
+    """`at_ranks`, by reordering `values`. NumPy partitions quickly at one rank a call."""
+    if len(ranks) > _MANY_RANKS or _has_ties(values):
+        values.sort()
+        return np.asarray(values[ranks])
     found, parts = {}, [(0, len(values), sorted(set(ranks.tolist())))]
     while parts:
         start, end, inside = parts.pop()

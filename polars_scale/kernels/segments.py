@@ -220,9 +220,11 @@ class Segments:
 
     def without_nan(self) -> Segments:
         """The values that are not missing."""
-        parts = (self.values[block] for block in blocks(len(self.values), QUICK_BLOCK))
-        has_nan = any(np.isnan(part.min()) for part in parts)
-        return self.keep(self.values == self.values) if has_nan else self
+        if "present" not in self.cache:
+            parts = (self.values[block] for block in blocks(len(self.values), QUICK_BLOCK))
+            has_nan = any(np.isnan(part.min()) for part in parts)
+            self.cache["present"] = self.keep(self.values == self.values) if has_nan else None
+        return self.cache["present"] or self
 
     def distinct(self) -> Segments:
         """Sorted groups with each value once."""

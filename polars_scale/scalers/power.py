@@ -13,7 +13,7 @@ from polars_scale.kernels import logs, power
 from polars_scale.kernels.power import BoxCoxFamily, YeoJohnsonFamily
 from polars_scale.kernels.segments import Array, Rows
 from polars_scale.scalers.base import INFINITE, Learned, Scaling, Unfittable
-from polars_scale.statistics import likelihood
+from polars_scale.statistics import likelihood, sketches
 from polars_scale.statistics.sample import Sample
 
 
@@ -118,26 +118,30 @@ class Power(Scaling):
             if np.isinf(end).any():
                 raise Unfittable(end[np.isinf(end)][0], INFINITE)
         if self.lmbda is None:
-            sample = await likelihood.condense(sample, family, extremes)
+            sample = await sketches.condense(sample, family, extremes)
         pivot = await likelihood.find_pivot(sample, family, extremes)
         distances = sample.map(partial(_distance, family, pivot))
 
+        mean = std = np.full_like(pivot, np.nan)
         if self.lmbda is None:
             anchor = pivot if self.standardizes else np.full_like(pivot, family.origin)
             limits = likelihood.invertible_range(family, anchor, extremes, column.precision)
-            lmbda = await likelihood.best_lambda(distances, family, pivot, extremes, limits)
-            lmbda = lmbda.clip(*self.bounds) if self.bounds else lmbda
+            best, (mean, std) = await likelihood.best_lambda(
+                distances, family, pivot, extremes, limits
+            )
+            lmbda = best.clip(*self.bounds) if self.bounds else best
+            std = np.where(lmbda == best, std, np.nan)
         else:
             lmbda = np.full_like(pivot, self.lmbda)
         learned = {"count": extremes.n, "lmbda": lmbda}
         if not self.standardizes:
             return learned
-        rate = power.rate_of(lmbda, family.side(pivot))
-        span = np.abs(family.distance(extremes.max, pivot) - family.distance(extremes.min, pivot))
-        rough = (np.abs(rate) * span > 0.01) & (self.lmbda is None)
-        moments = await distances.map(partial(_curve, rate, family.kink(pivot), rough)).moments()
-        constant = extremes.min == extremes.max
-        mean, std = (np.where(constant, 0, value) for value in (moments.mean, moments.std))
+        if not (std > 0)[extremes.min < extremes.max].all():
+            rate = power.rate_of(lmbda, family.side(pivot))
+            _, _, mean, std = await distances.map(
+                partial(_curve, rate, family.kink(pivot))
+            ).moments()
+        mean, std = np.where(extremes.min == extremes.max, 0, [mean, std])
         return learned | {"pivot": pivot, "mean": mean, "std": std}
 
     def coefficients(self, learned: Learned) -> Learned:
@@ -175,8 +179,8 @@ def _distance(family: BoxCoxFamily, pivot: Array, x: Rows) -> Array:
     return family.distance(x.values, x.at(pivot))
 
 
-def _curve(rate: Array, kink: Array, rough: Array, x: Rows) -> Array:
-    return power.curve(x.values, x.at(rate), x.at(kink), rough=x.at(rough))
+def _curve(rate: Array, kink: Array, x: Rows) -> Array:
+    return power.curve(x.values, x.at(rate), x.at(kink))
 
 
 class YeoJohnson(Power):

@@ -9,7 +9,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import numpy as np
 
 from polars_scale.kernels.search import split
-from polars_scale.kernels.segments import Array, Rows, Segments, Term
+from polars_scale.kernels.segments import Array, Rows, Segments, Term, ranges
 from polars_scale.kernels.threads import BLOCK, blocks, in_parallel
 
 Summary = TypeVar("Summary")
@@ -196,7 +196,7 @@ class Sums(Additive):
 
     def summarize(self, batch: Segments) -> Array:
         if self.wanted is not None and batch.lengths[self.wanted].sum() < 0.7 * len(batch.values):
-            batch = batch.keep(np.repeat(self.wanted, batch.lengths))
+            batch = batch.keep(ranges(batch.offsets[:-1][self.wanted], batch.lengths[self.wanted]))
         return batch.sums(self.terms)
 
 

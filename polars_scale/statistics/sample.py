@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from polars_scale.kernels.ranks import at_ranks, few_of
+from polars_scale.kernels.ranks import Shortlist, around, at_ranks, few_of
 from polars_scale.kernels.segments import Array, Rows, Segments
 from polars_scale.kernels.threads import in_parallel
 from polars_scale.statistics import selection
@@ -155,15 +155,15 @@ class MemorySample(Sample):
 
     def __init__(self, data: Segments) -> None:
         super().__init__(data.n_groups)
-        self._data, self._is_clean = data, False
+        self._data = data
+        self._shortlist: Shortlist | None = None
         self.wide, self.precision = data.residual is not None, data.precision
         self.weighted = data.weights is not None
 
     @property
     def _present(self) -> Segments:
-        if not self._is_clean:
-            self._data, self._is_clean = self._data.without_nan(), True
-        return self._data
+        is_whole = self._extremes and self._extremes.n.sum() == len(self._data.values)
+        return self._data if is_whole else self._data.without_nan()
 
     async def ask(self, request: Request[Summary]) -> Summary:
         return request.summarize(self._data if request.skips_nan else self._present)
@@ -175,9 +175,20 @@ class MemorySample(Sample):
         self._present.sorted  # noqa: B018
 
     async def count(self) -> Array:
+        if self._shortlist:
+            return np.asarray(self._shortlist.counts.sum(keepdims=True))
         return self._present.lengths
 
+    async def quantiles(self, levels: Sequence[float] | Array) -> Array:
+        """One read of a long column can give both its count and the values near the quantiles."""
+        if self.n_groups == 1:
+            self._shortlist = around(self._data.values, np.asarray(levels))
+        return await super().quantiles(levels)
+
     async def select(self, positions: Segments, unit: Array | None) -> Array:
+        near = self._shortlist if unit is None else None
+        if near and len(near.values) and (found := near.at(positions.values)) is not None:
+            return found
         data = selection.with_masses(self._present, unit)
         is_long = len(data.values) > _LONG_GROUP * data.n_groups * (1 if unit is None else 20)
         if is_long and not data.is_sorted:
