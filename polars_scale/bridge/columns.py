@@ -16,12 +16,13 @@ _PRECISIONS: dict[type, type[np.floating[Any]]] = {
     pl.Float32: np.float32,
     pl.Float16: np.float16,
 }
-_WIDE = (pl.Int64, pl.UInt64, pl.Int128, pl.UInt128)
+_WIDE = {pl.Int64, pl.UInt64, pl.Int128, pl.UInt128}
+_FLOAT32, _FLOAT64 = pl.Float32(), pl.Float64()
 
 
 def is_number(dtype: DataType) -> bool:
     """Whether a column of this type can be scaled or scored."""
-    return dtype.is_numeric() or dtype in (pl.Boolean, pl.Null)
+    return dtype.base_type() in _PRECISIONS or dtype.is_numeric() or dtype in (pl.Boolean, pl.Null)
 
 
 def is_wide(dtype: DataType) -> bool:
@@ -36,7 +37,7 @@ def precision_of(dtype: DataType) -> type[np.floating[Any]]:
 
 def float_type(dtype: DataType) -> pl.DataType:
     """The type of a scaled column."""
-    return pl.Float32() if dtype.base_type() is pl.Float32 else pl.Float64()
+    return _FLOAT32 if dtype.base_type() is pl.Float32 else _FLOAT64
 
 
 def require_numbers(operation: str, column: str, dtype: DataType) -> None:

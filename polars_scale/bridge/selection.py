@@ -6,7 +6,7 @@ import polars as pl
 from polars.exceptions import ColumnNotFoundError
 
 from polars_scale import arguments
-from polars_scale.bridge.unstable import Typed
+from polars_scale.bridge.unstable import Typed, outputs_of
 from polars_scale.errors import DataError
 
 Columns = str | pl.Expr | Iterable[str | pl.Expr]
@@ -30,6 +30,7 @@ def listed(columns: Columns) -> list[str | pl.Expr]:
 
 def require_columns(operation: str, present: Collection[str], needed: Iterable[str]) -> None:
     """Name all the missing columns in one error."""
+    present = dict.fromkeys(present)
     if missing := [name for name in dict.fromkeys(needed) if name not in present]:
         found = [*map(repr, list(present)[:20]), *["..."] * (len(present) > 20)]
         raise MissingColumnsError(
@@ -49,8 +50,7 @@ def resolve(
         if isinstance(item, str):
             names.append(item)
             continue
-        matches = pl.LazyFrame(schema=schema).select(item).collect_schema().names()
-        matches = [name for name in matches if name not in never]
+        matches = [name for name in outputs_of(item, schema) if name not in never]
         if not matches:
             raise DataError(f"{operation}: {item} matches no column; check the names and types")
         names += matches
@@ -69,7 +69,7 @@ def columns_read(exprs: Iterable[pl.Expr], schema: Mapping[str, pl.DataType]) ->
 
 def one_column(role: str, expr: pl.Expr, schema: Mapping[str, pl.DataType]) -> Typed:
     """An expression with the name and type of its only output."""
-    outputs = pl.LazyFrame(schema=schema).select(expr).collect_schema()
+    outputs = outputs_of(expr, schema)
     if len(outputs) != 1:
         raise ValueError(f"{role} must be one column, not {outputs.names()}")
     return Typed(expr, outputs.dtypes()[0], outputs.names()[0])

@@ -1,7 +1,7 @@
 """Every use of a Polars API that is marked unstable, or whose answer is not promised."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import polars as pl
@@ -33,6 +33,11 @@ def _name(expr: pl.Expr) -> str:
         else None
     )
     return field[1] if field else name or ""
+
+
+def outputs_of(expr: pl.Expr, schema: Mapping[str, pl.DataType]) -> pl.Schema:
+    """The columns that an expression gives. An empty frame would cost far more to make."""
+    return pl.defer(pl.DataFrame, schema=schema).select(expr).collect_schema()
 
 
 def needs_other_rows(expr: pl.Expr, schema: pl.Schema) -> bool:

@@ -91,7 +91,7 @@ class Transform:
         data = dict(zip(names, frame.get_columns(), strict=True))
         if (layout := (names, frame.dtypes)) != self._checked:
             self._require(names)
-            self.chain.types(frame.schema)
+            self.chain.types(dict(zip(*layout, strict=True)))
             self._checked = layout
         group: Group = 0
         if self.groups:

@@ -135,7 +135,7 @@ class _Reader(NamedTuple):
 
     def streams(self, batch: pl.DataFrame, group: Group) -> list[Stream]:
         streams, source = [], dict(zip(batch.columns, batch.get_columns(), strict=True))
-        schema = batch.schema
+        schema = dict(zip(source, batch.dtypes, strict=True))
         for step, chain, runs in self.parts:
             types = chain.types(schema)
             outputs = chain.apply((source[name] for name in chain.inputs), group)

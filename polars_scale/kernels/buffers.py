@@ -30,7 +30,7 @@ def empty(length: int, dtype: Any = np.float64) -> np.ndarray[Any, Any]:
     """`np.empty`, in the memory of an array that was freed in the last few seconds if any fits."""
     global _expiry
     size = length * np.dtype(dtype).itemsize
-    if not _SMALLEST <= size <= _MOST_KEPT:
+    if size < _SMALLEST:
         return np.empty(length, dtype)
     if not _expiry.is_alive():
         expiry = threading.Timer(_SECONDS_KEPT, _free.clear)

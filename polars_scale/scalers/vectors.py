@@ -10,8 +10,9 @@ from polars_scale.bridge import columns
 from polars_scale.bridge.columns import DataType
 from polars_scale.bridge.expressions import flatten, regroup
 from polars_scale.errors import DataError, bad_value
+from polars_scale.kernels import buffers
 from polars_scale.kernels.segments import Array, Segments
-from polars_scale.kernels.threads import BLOCK, blocks, in_parallel
+from polars_scale.kernels.threads import QUICK_BLOCK, blocks, in_parallel
 from polars_scale.scalers.affine import NORMS
 from polars_scale.scalers.base import Scaling
 
@@ -80,7 +81,8 @@ class UnitNormRows(Scaling):
         return result
 
     def _normalize(self, matrix: Array, names: list[str]) -> Array:
-        result = np.empty_like(matrix)
+        result = buffers.empty(matrix.size, matrix.dtype)
+        result = result.reshape(matrix.shape, order="F" if matrix.flags.fnc else "C")
 
         def fill(block: slice) -> None:
             rows, limit = matrix[block], np.finfo(matrix.dtype).max ** 0.45
@@ -99,7 +101,7 @@ class UnitNormRows(Scaling):
                     hard / np.maximum(self._norms(np.nan_to_num(hard)), 1)[:, None]
                 )
 
-        in_parallel(fill, blocks(len(matrix), max(1, 2 * BLOCK // matrix.shape[1])))
+        in_parallel(fill, blocks(len(matrix), max(1, QUICK_BLOCK // matrix.shape[1])))
         return result
 
     def _norms(self, rows: Array) -> Array:
