@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -11,27 +10,25 @@ import numpy as np
 import polars as pl
 
 from polars_scale.batch.keys import KeyIndex
-from polars_scale.batch.passes import Stream, Task, learn
+from polars_scale.batch.passes import Stream, learn
 from polars_scale.batch.table import Table
 from polars_scale.bridge.columns import to_series
 from polars_scale.kernels.segments import Array, Group, Segments
+from polars_scale.scores.aggregates import median
 from polars_scale.scores.report import Report
 from polars_scale.statistics.requests import Additive, Request
-from polars_scale.statistics.sample import Sample
+from polars_scale.statistics.sample import Sample, Task
 
 
 def in_passes(
     table: Table, index: KeyIndex | None, report: Report, columns: list[str], numbers: list[str]
 ) -> pl.DataFrame:
-    """The report's cells, a row a group. A term that uses a statistic waits for a later wave."""
+    """The report's cells, a row a group."""
     recorder = _Recorder()
     cells = report.named(report.cells(recorder))
-    known: dict[str, pl.Series] = {}
-    while wave := recorder.ready(known):
-        reader = _Reader(report, columns, numbers, wave, known)
-        results = learn(table, index, reader, [recorder.wanted[name].task for name in wave])
-        known = known | dict(zip(wave, results, strict=True))
-    return pl.DataFrame(known).select(cells)
+    tasks = [wanted.task for wanted in recorder.wanted.values()]
+    results = learn(table, index, _Reader(report, columns, numbers), tasks)
+    return pl.DataFrame(dict(zip(recorder.wanted, results, strict=True))).select(cells)
 
 
 class _Wanted(NamedTuple):
@@ -67,11 +64,11 @@ class _Recorder:
     def variance(self, term: pl.Expr, weight: pl.Expr | None) -> pl.Expr:
         return self._record(_variance, term, weight)
 
-    def quantile(self, term: pl.Expr, weight: pl.Expr | None, level: float) -> pl.Expr:
-        return self._record(partial(_quantile, level), term, weight)
-
     def median(self, term: pl.Expr, weight: pl.Expr | None) -> pl.Expr:
-        return self.quantile(term, weight, 0.5)
+        return self.learned(median, term, weight)
+
+    def learned(self, task: Task, term: pl.Expr, weight: pl.Expr | None) -> pl.Expr:
+        return self._record(partial(_as_series, task), term, weight)
 
     def _record(self, task: Task, term: pl.Expr, weight: pl.Expr | None = None) -> pl.Expr:
         inputs = [term] if weight is None else [term, weight]
@@ -83,14 +80,6 @@ class _Recorder:
         self.wanted[names[-1]] = _Wanted(task, inputs)
         return pl.col(names[-1])
 
-    def uses(self, name: str) -> set[str]:
-        """The statistics inside one statistic's term."""
-        return self.wanted.keys() & self.wanted[name].inputs[0].meta.root_names()
-
-    def ready(self, known: Collection[str]) -> list[str]:
-        """The statistics that can be computed next."""
-        return [n for n in self.wanted if n not in known and all(u in known for u in self.uses(n))]
-
 
 @dataclass
 class _Reader:
@@ -99,23 +88,17 @@ class _Reader:
     report: Report
     columns: list[str]
     numbers: list[str]
-    wave: list[str]
-    known: dict[str, pl.Series]
     _built: tuple[pl.Schema, _Recorder] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Reader, (self.report, self.columns, self.numbers, self.wave, self.known)
+        return _Reader, (self.report, self.columns, self.numbers)
 
     def streams(self, batch: pl.DataFrame, group: Group) -> list[Stream]:
         if (built := self._built) is None or built[0] != batch.schema:
             built = batch.schema, _Recorder()
             self.report.retyped(batch.schema).cells(built[1])
             self._built = built
-        recorder = built[1]
-        used = {use for name in self.wave for use in recorder.uses(name)}
-        rows = np.broadcast_to(np.asarray(group), batch.height)
-        batch = batch.with_columns(self.known[name].gather(rows).alias(name) for name in used)
-        inputs = [recorder.wanted[name].inputs for name in self.wave]
+        inputs = [wanted.inputs for wanted in built[1].wanted.values()]
         exprs = (
             expr.alias(f"{i} {j}") for i, pair in enumerate(inputs) for j, expr in enumerate(pair)
         )
@@ -176,5 +159,5 @@ async def _variance(sample: Sample) -> pl.Series:
     return to_series(moments.std**2, moments.n == 0)
 
 
-async def _quantile(level: float, sample: Sample) -> pl.Series:
-    return pl.Series(await sample.weighted_quantile(level))
+async def _as_series(task: Task, sample: Sample) -> pl.Series:
+    return pl.Series(await task(sample), nan_to_null=True)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Coroutine, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from typing import Any, NamedTuple, Protocol
 
@@ -18,13 +18,11 @@ from polars_scale.bridge.selection import require_columns
 from polars_scale.kernels import buffers
 from polars_scale.kernels.segments import Group, Segments, offsets_of, places_by_group, scattered
 from polars_scale.kernels.threads import in_parallel
-from polars_scale.statistics.sample import MemorySample, Sample, finish
+from polars_scale.statistics.sample import MemorySample, Task, finish
 from polars_scale.statistics.streamed import Answer, Probe, StreamedSample
 
 _BATCH_VALUES, _BATCH_ROWS = 1 << 22, 1 << 19
 _BUDGET, _BUDGET_A_COLUMN = 1 << 23, 1 << 21
-
-Task = Callable[[Sample], Coroutine[Any, Any, Any]]
 
 
 class Stream(NamedTuple):

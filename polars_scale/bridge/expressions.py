@@ -70,13 +70,13 @@ def _exploded(lists: pl.Expr) -> pl.Expr:
 
 
 def one_per_group(inputs: Sequence[pl.Expr], kernel: GroupKernel, dtype: DataType) -> pl.Expr:
-    """Like `per_group`, for a kernel that gives one value for each group."""
+    """Like `per_group`, for inputs of equal length and a kernel that gives one value a group."""
 
-    def on_lists(lists: pl.Series, **_: object) -> pl.Series:
-        _lists, flat, offsets = flatten(lists)
-        return kernel(_unpacked(flat, len(inputs)), offsets)
+    def on_lists(lists: Sequence[pl.Series], **_: object) -> pl.Series:
+        parts = [flatten(part) for part in lists]
+        return kernel([flat for _, flat, _ in parts], parts[0][2])
 
-    return _packed(inputs).implode().map_batches(on_lists, dtype, is_elementwise=True)
+    return pl.map_batches([expr.implode() for expr in inputs], on_lists, dtype, is_elementwise=True)
 
 
 def _packed(inputs: Sequence[pl.Expr]) -> pl.Expr:

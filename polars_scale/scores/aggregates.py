@@ -7,14 +7,14 @@ import polars as pl
 
 from polars_scale.bridge import columns, expressions
 from polars_scale.kernels.segments import Array
-from polars_scale.statistics.sample import MemorySample, finish
+from polars_scale.statistics.sample import MemorySample, Sample, Task, finish
 
 
 class Aggregates(Protocol):
     """Statistics of a row term, per group. Null terms are left out.
 
     NaN spreads through `sum`, `mean` and `max`. `weight` is None for equal weights; else it is
-    null exactly where the term is. A result may be used in a later term.
+    null exactly where the term is.
     """
 
     def sum(self, term: pl.Expr) -> pl.Expr:
@@ -35,12 +35,12 @@ class Aggregates(Protocol):
     def median(self, term: pl.Expr, weight: pl.Expr | None) -> pl.Expr:
         """The weighted median."""
 
-    def quantile(self, term: pl.Expr, weight: pl.Expr | None, level: float) -> pl.Expr:
-        """The averaged inverse of the weighted distribution function, for use in a later term."""
+    def learned(self, task: Task, term: pl.Expr, weight: pl.Expr | None) -> pl.Expr:
+        """What a task finds in the terms that are not NaN. Null where it finds NaN."""
 
 
 class QueryAggregates:
-    """Aggregate expressions. All but the quantiles stream."""
+    """Aggregate expressions. All but `median` and `learned` stream."""
 
     def sum(self, term: pl.Expr) -> pl.Expr:
         return term.sum()
@@ -62,22 +62,19 @@ class QueryAggregates:
         return (moment - self.mean(term, weight) * pl.cov(weight, term, ddof=0)) / weight.mean()
 
     def median(self, term: pl.Expr, weight: pl.Expr | None) -> pl.Expr:
-        if weight is None:
-            return term.median()
-        return expressions.one_per_group(
-            [term, weight], partial(_quantiles, 0.5, False), pl.Float64
-        )
+        return term.median() if weight is None else self.learned(median, term, weight)
 
-    def quantile(self, term: pl.Expr, weight: pl.Expr | None, level: float) -> pl.Expr:
-        # As a scalar inside a term, the streaming engine would compute it again for each batch.
+    def learned(self, task: Task, term: pl.Expr, weight: pl.Expr | None) -> pl.Expr:
         inputs = [term] if weight is None else [term, weight]
-        return expressions.per_group(inputs, partial(_quantiles, level, True), pl.Float64)
+        return expressions.one_per_group(inputs, partial(_in_memory, task), pl.Float64)
 
 
-def _quantiles(
-    level: float, for_rows: bool, inputs: list[pl.Series], offsets: Array | None
-) -> pl.Series:
+async def median(sample: Sample) -> Array:
+    """The task for a weighted median."""
+    return await sample.weighted_quantile(0.5)
+
+
+def _in_memory(task: Task, inputs: list[pl.Series], offsets: Array | None) -> pl.Series:
     data = columns.to_segments(inputs[0], offsets)
     data.weights = columns.to_floats(inputs[1]) if inputs[1:] else None
-    quantiles = finish(MemorySample(data).weighted_quantile(level))
-    return pl.Series(quantiles.repeat(data.lengths) if for_rows else quantiles)
+    return pl.Series(finish(task(MemorySample(data))), nan_to_null=True)

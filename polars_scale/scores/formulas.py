@@ -9,7 +9,9 @@ import polars as pl
 
 from polars_scale.bridge import columns, expressions
 from polars_scale.kernels import losses
+from polars_scale.kernels.segments import Array, Rows
 from polars_scale.scores.pairs import Above, Pairs
+from polars_scale.statistics.sample import Sample
 
 FORMULAS: dict[str, Callable[..., pl.Expr]] = {}
 
@@ -69,7 +71,7 @@ def explained_variance(pairs: Pairs) -> pl.Expr:
 @formula
 def median_ae(pairs: Pairs) -> pl.Expr:
     median = pairs.aggregates.median(pairs.counted(pairs.error.abs()), pairs.weight)
-    return pairs.unless_failed(median.fill_nan(None))
+    return pairs.unless_failed(median)
 
 
 @formula
@@ -99,7 +101,7 @@ def bias(pairs: Pairs) -> pl.Expr:
 
 @formula
 def pinball(pairs: Pairs, alpha: float = 0.5) -> pl.Expr:
-    return pairs.mean(_pinball_loss(pairs.error, alpha))
+    return pairs.mean(_pinball_loss(alpha, pairs.error))
 
 
 @formula
@@ -136,8 +138,7 @@ def d2_absolute_error(pairs: Pairs) -> pl.Expr:
 
 @formula
 def d2_pinball(pairs: Pairs, alpha: float = 0.5) -> pl.Expr:
-    best = pairs.aggregates.quantile(pairs.counted(pairs.truth), pairs.weight, alpha)
-    baseline = pairs.mean(_pinball_loss(pairs.truth - best, alpha))
+    baseline = pairs.of_truth(partial(_least_pinball, alpha))
     return _skill(pairs, pinball(pairs, alpha), baseline, no_baseline=alpha in (0, 1))
 
 
@@ -145,7 +146,7 @@ def d2_pinball(pairs: Pairs, alpha: float = 0.5) -> pl.Expr:
 def d2_tweedie(pairs: Pairs, power: float = 0) -> pl.Expr:
     if power == 0:
         return r2(pairs)
-    baseline = pairs.loss(*_deviance(power), baseline=pairs.mean(pairs.truth))
+    baseline = pairs.of_truth(partial(_least_deviance, power))
     return _skill(pairs, tweedie_deviance(pairs, power), baseline)
 
 
@@ -154,8 +155,28 @@ def _share(part: pl.Expr, whole: pl.Expr) -> pl.Expr:
     return part / (whole + (part == 0))
 
 
-def _pinball_loss(error: pl.Expr, alpha: float) -> pl.Expr:
-    return error * (alpha - (error < 0).cast(pl.Float64))
+def _pinball_loss(alpha: float, error: Any) -> Any:
+    """Of an expression or an array."""
+    return error * (alpha - (error < 0))
+
+
+async def _least_pinball(alpha: float, truths: Sample) -> Array:
+    best = await truths.weighted_quantile(alpha)
+    return await truths.mean(partial(_pinball_about, alpha, best))
+
+
+def _pinball_about(alpha: float, best: Array, truths: Rows) -> Any:
+    return _pinball_loss(alpha, truths.values - truths.at(best))
+
+
+async def _least_deviance(power: float, truths: Sample) -> Array:
+    mean = (await truths.moments()).mean
+    return await truths.mean(partial(_deviance_about, power, np.where(mean > 0, mean, np.nan)))
+
+
+def _deviance_about(power: float, best: Array, truths: Rows) -> Array:
+    prediction = np.broadcast_to(truths.at(best), truths.values.shape)
+    return losses.tweedie_deviance(power, truths.values, prediction)
 
 
 def _deviance(power: float) -> tuple[Any, tuple[Above | None, Above | None]]:

@@ -13,6 +13,7 @@ from polars_scale.errors import bad_value
 from polars_scale.kernels.segments import Array
 from polars_scale.kernels.threads import blocks, in_parallel
 from polars_scale.scores.aggregates import Aggregates
+from polars_scale.statistics.sample import Task
 
 MISSING = ("nan", "drop")
 NAN = float("nan")
@@ -81,6 +82,10 @@ class Pairs:
         """The weighted variance of a term."""
         return self.aggregates.variance(self.counted(term), self.weight)
 
+    def of_truth(self, task: Task) -> pl.Expr:
+        """What a task finds in the weighted truths."""
+        return self.aggregates.learned(task, self.counted(self.truth), self.weight)
+
     def is_constant(self, term: pl.Expr) -> pl.Expr:
         """Whether a term has one value."""
         least, greatest = self.aggregates.extremes(self.counted(term))
@@ -105,14 +110,13 @@ class Pairs:
         self,
         kernel: Callable[[Array, Array], Array],
         domains: tuple[Above | None, Above | None] = (None, None),
-        *,
-        baseline: pl.Expr | None = None,
     ) -> pl.Expr:
-        """The mean of a NumPy row term of the truth and the prediction, or a `baseline`."""
+        """The mean of a NumPy row term of the truth and the prediction."""
         names = self._inputs.truth.name, self._inputs.prediction.name
-        strict = self._strict and baseline is None
-        on_rows = partial(_row_terms, kernel, domains, self._metric if strict else None, names)
-        inputs = [self.counted(self.truth), self.prediction if baseline is None else baseline]
+        on_rows = partial(
+            _row_terms, kernel, domains, self._metric if self._strict else None, names
+        )
+        inputs = [self.counted(self.truth), self.prediction]
         return self.aggregates.mean(expressions.per_row(inputs, on_rows, pl.Float64), self.weight)
 
     def closed(self, score: pl.Expr) -> pl.Expr:

@@ -19,18 +19,21 @@ from polars_scale.kernels.segments import Array, Rows, Segments
 from polars_scale.kernels.threads import in_parallel
 from polars_scale.statistics import selection
 from polars_scale.statistics.requests import (
+    Both,
     Extremes,
     ExtremesRequest,
     Moments,
     MomentsRequest,
     Request,
     Summary,
+    Sums,
     TotalWeight,
 )
 from polars_scale.statistics.selection import CensusRequest
 
 Result = TypeVar("Result")
 Formula = Callable[[Rows], Array]
+Task = Callable[["Sample"], Coroutine[Any, Any, Any]]
 
 _TOTAL_MASS = 2**61
 _LONG_GROUP = 10_000
@@ -133,6 +136,11 @@ class Sample(BasicSample):
     async def moments(self) -> Moments:
         return await self.ask(MomentsRequest())
 
+    async def mean(self, formula: Formula) -> Array:
+        """The weighted mean of a formula's results, through which NaN spreads."""
+        (total,), weight = await self.ask(Both(Sums(partial(_alone, formula)), TotalWeight()))
+        return np.asarray(total / weight)
+
     async def order_statistics(self, ranks: Segments) -> Array:
         return await self.select(ranks, None)
 
@@ -148,6 +156,10 @@ class Sample(BasicSample):
         masses = np.array([level * total - slack, level * total + slack]).clip(0, total - slack)
         pairs = await self.select(Segments.from_matrix(masses.T.astype(np.int64)), unit)
         return between(pairs[::2], pairs[1::2], 0.5)
+
+
+def _alone(formula: Formula, x: Rows) -> list[Array]:
+    return [formula(x)]
 
 
 class MemorySample(Sample):
