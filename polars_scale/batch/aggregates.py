@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -14,7 +14,7 @@ from polars_scale.batch.passes import Stream, learn
 from polars_scale.batch.table import Table
 from polars_scale.bridge.columns import to_series
 from polars_scale.kernels.segments import Array, Group, Segments
-from polars_scale.scores.aggregates import median
+from polars_scale.scores.aggregates import Names, median
 from polars_scale.scores.report import Report
 from polars_scale.statistics.requests import Additive, Request
 from polars_scale.statistics.sample import Sample, Task
@@ -26,23 +26,16 @@ def in_passes(
     """The report's cells, a row a group."""
     recorder = _Recorder()
     cells = report.named(report.cells(recorder))
-    tasks = [wanted.task for wanted in recorder.wanted.values()]
-    results = learn(table, index, _Reader(report, columns, numbers), tasks)
-    return pl.DataFrame(dict(zip(recorder.wanted, results, strict=True))).select(cells)
-
-
-class _Wanted(NamedTuple):
-    task: Task
-    inputs: list[pl.Expr]
-    """The term, then any weight."""
+    results = learn(table, index, _Reader(report, columns, numbers), list(recorder.tasks.values()))
+    return pl.DataFrame(dict(zip(recorder.tasks, results, strict=True))).select(cells)
 
 
 class _Recorder:
     """`Aggregates` that stand for columns of results still to come."""
 
     def __init__(self) -> None:
-        self.wanted: dict[str, _Wanted] = {}
-        self._lookalikes: dict[str, list[str]] = {}
+        self.names = Names()
+        self.tasks: dict[str, Task] = {}
 
     def sum(self, term: pl.Expr) -> pl.Expr:
         return self._record(_sum, term)
@@ -71,14 +64,9 @@ class _Recorder:
         return self._record(partial(_as_series, task), term, weight)
 
     def _record(self, task: Task, term: pl.Expr, weight: pl.Expr | None = None) -> pl.Expr:
-        inputs = [term] if weight is None else [term, weight]
-        names = self._lookalikes.setdefault(f"{task} {[str(expr) for expr in inputs]}", [])
-        for name in names:
-            if all(a.meta.eq(b) for a, b in zip(inputs, self.wanted[name].inputs, strict=True)):
-                return pl.col(name)
-        names.append(f"polars_scale statistic {len(self.wanted)}")
-        self.wanted[names[-1]] = _Wanted(task, inputs)
-        return pl.col(names[-1])
+        name = self.names.of([term] if weight is None else [term, weight], task)
+        self.tasks[name] = task
+        return pl.col(name)
 
 
 @dataclass
@@ -98,7 +86,7 @@ class _Reader:
             built = batch.schema, _Recorder()
             self.report.retyped(batch.schema).cells(built[1])
             self._built = built
-        inputs = [wanted.inputs for wanted in built[1].wanted.values()]
+        inputs = list(built[1].names.inputs.values())
         exprs = (
             expr.alias(f"{i} {j}") for i, pair in enumerate(inputs) for j, expr in enumerate(pair)
         )

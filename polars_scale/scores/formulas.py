@@ -54,9 +54,7 @@ def r2(pairs: Pairs) -> pl.Expr:
 
 @formula
 def adjusted_r2(pairs: Pairs, n_features: int) -> pl.Expr:
-    n = pairs.n.cast(pl.Float64)
-    adjusted = 1 - (1 - r2(pairs)) * (n - 1) / (n - n_features - 1)
-    return pairs.unless_failed(pl.when(n > n_features + 1).then(adjusted))
+    return expressions.per_row([r2(pairs), pairs.n], partial(_adjust, n_features), pl.Float64)
 
 
 @formula
@@ -189,6 +187,14 @@ def _skill(pairs: Pairs, loss: pl.Expr, baseline: pl.Expr, *, no_baseline: bool 
     """1 - loss / baseline, where the baseline is the loss of the best constant prediction."""
     flat = pairs.is_constant(pairs.truth) | no_baseline
     return expressions.per_row([loss, baseline, pairs.n, flat], _close_skill, pl.Float64)
+
+
+def _adjust(n_features: int, parts: list[pl.Series]) -> pl.Series:
+    score, n = (columns.to_floats(part) for part in parts)
+    has_failed = np.isnan(score) & parts[0].is_not_null().to_numpy()
+    with np.errstate(all="ignore"):
+        adjusted = 1 - (1 - score) * (n - 1) / (n - n_features - 1)
+    return columns.to_series(adjusted, (n <= n_features + 1) & ~has_failed)
 
 
 def _close_skill(parts: list[pl.Series]) -> pl.Series:

@@ -74,13 +74,17 @@ class Pairs:
         """The term, null in the rows that do not count."""
         return pl.when(self._counts).then(term)
 
+    def _unless_weighted(self, term: pl.Expr) -> pl.Expr:
+        """The weight carries the mask already, and Polars would work it out again."""
+        return self.counted(term) if self.weight is None else term
+
     def mean(self, term: pl.Expr) -> pl.Expr:
         """The weighted mean of a term."""
-        return self.aggregates.mean(self.counted(term), self.weight)
+        return self.aggregates.mean(self._unless_weighted(term), self.weight)
 
     def variance(self, term: pl.Expr) -> pl.Expr:
         """The weighted variance of a term."""
-        return self.aggregates.variance(self.counted(term), self.weight)
+        return self.aggregates.variance(self._unless_weighted(term), self.weight)
 
     def of_truth(self, task: Task) -> pl.Expr:
         """What a task finds in the weighted truths."""

@@ -11,7 +11,7 @@ from polars_scale import arguments
 from polars_scale.bridge.expressions import column, to_expr
 from polars_scale.bridge.selection import Columns, key_names, one_column, resolve
 from polars_scale.bridge.unstable import Typed
-from polars_scale.scores.aggregates import Aggregates, QueryAggregates
+from polars_scale.scores.aggregates import Aggregates, Names, QueryAggregates
 from polars_scale.scores.metric import Metric
 from polars_scale.scores.pairs import MISSING, NAN, Inputs, Pairs
 
@@ -80,9 +80,12 @@ class Report(NamedTuple):
 
     def in_query(self, frame: pl.LazyFrame) -> pl.LazyFrame:
         """The report, from one scan."""
-        cells = self.named(self.cells(QueryAggregates()))
+        names = Names()
+        cells = self.cells(QueryAggregates(lambda expr: pl.col(names.of([expr]))))
+        statistics = [expr.alias(name) for name, (expr,) in names.inputs.items()]
         keys = [column(name).alias(f"key {i}") for i, name in enumerate(self.by)]
-        return self.arranged(frame.group_by(keys).agg(cells) if keys else frame.select(cells))
+        frame = frame.group_by(keys).agg(statistics) if keys else frame.select(statistics)
+        return self.arranged(frame.with_columns(self.named(cells)))
 
     @staticmethod
     def named(cells: list[list[pl.Expr]]) -> list[pl.Expr]:
