@@ -1,11 +1,16 @@
 """Logarithms and exponentials that keep their digits, built on NumPy's fastest ones."""
 
+import math
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from polars_scale.kernels.segments import Array
+
+_SHIFT = 40  # a table entry for each pattern of an exponent and 12 top bits
+_LOWEST, _HIGHEST = np.array([2.0**-4, 2.0**48]).view(np.int64).tolist()
 
 
 def polynomial(coefficients: Sequence[float], x: Array) -> Array:
@@ -19,15 +24,43 @@ def polynomial(coefficients: Sequence[float], x: Array) -> Array:
 
 
 def log1p(x: Array, out: Array | None = None) -> Array:
-    """log(1 + x): the plain logarithm, plus what rounding took from the sum."""
+    """log(1 + x): a table's nearest point c, plus 2 artanh((1 + x - c) / (1 + x + c))."""
     total = x + 1
-    result: Array = np.log(total, out=out)
-    lost = total - 1
-    lost -= x
-    lost /= total
-    if np.isnan(lost.min(initial=0)):  # at -1 and at infinity, nothing is lost
-        lost[np.isnan(lost)] = 0
-    result -= lost
+    bits = total.view(np.int64) + ((1 << (_SHIFT - 1)) - _LOWEST)
+    bits >>= _SHIFT
+    result: Array = _log_table().take(bits, out=out, mode="clip")
+    bits <<= _SHIFT
+    bits += _LOWEST
+    point = bits.view(np.float64)
+    total += point
+    point -= 1
+    ratio = np.subtract(x, point, out=point)
+    ratio /= total
+    series = np.multiply(ratio, ratio, out=total)
+    series *= 2 / 3
+    series += 2
+    series *= ratio
+    result += series
+    if np.isnan(result.min(initial=0)):
+        outside = np.isnan(result).nonzero()[0]
+        result[outside] = np.log1p(x[outside])
+    return result
+
+
+@cache
+def _log_table() -> Array:
+    """Its ends, where all else is clipped to, are NaN."""
+    table: Array = np.log(np.arange(_LOWEST, _HIGHEST, 1 << _SHIFT).view(np.float64))
+    table[[0, -1]] = np.nan
+    return table
+
+
+def quick_log_ratio(a: Array, b: Any) -> Array:
+    """log(a / b), with an absolute error of about 3e-16. The C library is slower near 1."""
+    result: Array = a / b
+    result *= 4
+    np.log(result, out=result)
+    result -= math.log(4)
     return result
 
 

@@ -4,15 +4,14 @@ from math import factorial
 
 import numpy as np
 
-from polars_scale.kernels.logs import growth, log1p, log_ratio, polynomial
+from polars_scale.kernels.logs import growth, log1p, log_ratio, polynomial, quick_log_ratio
 from polars_scale.kernels.segments import Array
 
 
 def squared_log_error(truth: Array, prediction: Array) -> Array:
     """(log1p(truth) - log1p(prediction))², with one logarithm."""
-    term: Array = 1 + truth
-    term /= 1 + prediction
-    np.square(np.log(term, out=term), out=term)
+    term = quick_log_ratio(1 + truth, 1 + prediction)
+    term *= term
     hard = np.flatnonzero((term < 1e-6) | (term > 4e5))  # nearly equal, or a ratio that overflows
     if len(hard):
         y, p = truth[hard], prediction[hard]
@@ -34,7 +33,7 @@ def log_cosh(truth: Array, prediction: Array) -> Array:
 def tweedie_deviance(power: float, truth: Array, prediction: Array) -> Array:
     """The unit deviance, in a form with no pole at the nearer of the powers 1 and 2."""
     a, b = 2 - power, 1 - power
-    error, log = truth - prediction, np.log(truth / prediction)
+    error, log = truth - prediction, quick_log_ratio(truth, prediction)
     size = np.abs(log)
     extreme = np.flatnonzero(size > 690)  # a zero truth, or a ratio that overflows
     log[extreme] = np.log(truth[extreme]) - np.log(prediction[extreme])

@@ -41,7 +41,7 @@ class Log(Scaling):
         if self.base in (2, 10):  # these give exact results for exact powers
             return np.asarray((np.log2 if self.base == 2 else np.log10)(x.values + self.shift))
         if self.shift == 1:
-            z = logs.log1p(x.values)
+            z = logs.log1p(x.values, x.out)
         else:
             z = np.log(x.values + self.shift if self.shift else x.values, out=x.out)
         return z if self.base == math.e else z / math.log(self.base)
