@@ -113,10 +113,11 @@ class Table:
                 parts = [self._merged(parts, keys, by)]
         if any(partition.is_csv for partition in self.partitions):
             text = self._merged(parts, keys, by)
-            parts = [
-                text.with_columns(typed_keys(text[k]) for k in keys if text[k].dtype == pl.String)
-            ]
-        sizes = self._merged(parts, keys, by).sort(keys)
+            typed = text.with_columns(
+                typed_keys(text[k]) for k in keys if text[k].dtype == pl.String
+            )
+            parts = [self._merged([typed], keys, by)]
+        sizes = (self._merged(parts, keys, by) if parts[1:] else parts[0]).sort(keys)
         return pl.DataFrame(dict(zip(by, sizes.get_columns(), strict=False))), sizes["rows"]
 
     def _merged(self, parts: list[pl.DataFrame], keys: list[str], by: list[str]) -> pl.DataFrame:

@@ -14,11 +14,12 @@ from polars_scale.batch.sources import Source
 from polars_scale.batch.table import Table
 from polars_scale.bridge.selection import key_names, require_columns
 from polars_scale.errors import DataError
-from polars_scale.fitted.plan import concatenated, fit_plan, plan_steps
+from polars_scale.fitted.plan import fit_plan, plan_steps
 from polars_scale.fitted.saved import UNSEEN
 from polars_scale.fitted.scaler import Scaler
 from polars_scale.fitted.steps import FittedStep, Step
 from polars_scale.kernels.segments import Array, Segments
+from polars_scale.scalers.base import concatenated
 
 
 def fit(

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import numpy as np
 import polars as pl
 
 from polars_scale.batch.keys import KeyIndex
@@ -19,8 +17,8 @@ from polars_scale.bridge.selection import columns_read, one_column, require_colu
 from polars_scale.errors import DataError
 from polars_scale.fitted.chain import Chain
 from polars_scale.fitted.steps import SHORT, FittedStep, Step, result_type
-from polars_scale.kernels.segments import Group, Segments
-from polars_scale.scalers.base import Learned
+from polars_scale.kernels.segments import Group
+from polars_scale.scalers.base import Learned, concatenated
 from polars_scale.scalers.model import learn_statistics
 from polars_scale.scalers.query import check_role
 from polars_scale.scalers.vectors import UnitNormRows
@@ -151,16 +149,3 @@ class _Reader(NamedTuple):
                     Stream(step.scaling.name, run[0], [data[name] for name in run], **selection)
                 )
         return streams
-
-
-def concatenated(tables: Sequence[Learned]) -> Learned:
-    """The groups of each table, one table after another."""
-    joined: Learned = {}
-    for name in dict.fromkeys(name for table in tables for name in table):
-        parts: list[Any] = [
-            table[name] if name in table else np.zeros(len(table["count"])) for table in tables
-        ]
-        joined[name] = (Segments.concatenate if isinstance(parts[0], Segments) else np.concatenate)(
-            parts
-        )
-    return joined

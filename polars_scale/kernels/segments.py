@@ -77,7 +77,8 @@ def ranges(starts: Array, lengths: Array) -> Array:
 
 def places_by_group(group: Array, n_groups: int) -> tuple[Array, Array]:
     """Where each row goes if rows are sorted stably by group, and the size of each group."""
-    pieces = blocks(len(group), max(BLOCK, 4 * n_groups))
+    n_groups = int(n_groups)
+    pieces = blocks(len(group), max(BLOCK, 2 * n_groups))
     counts = np.array(
         [np.bincount(group[block], minlength=n_groups) for block in pieces], np.int64
     ).reshape(len(pieces), n_groups)
@@ -86,10 +87,14 @@ def places_by_group(group: Array, n_groups: int) -> tuple[Array, Array]:
 
     def fill(i: int) -> None:
         own = group[pieces[i]]
-        order = own.astype(np.uint16).argsort(kind="stable")  # NumPy sorts 16 bits by radix
-        if n_groups > 1 << 16:
-            order = order[(own >> 16).astype(np.uint16)[order].argsort(kind="stable")]
-        places[pieces[i]][order] = ranges(starts[i], counts[i])
+        # Sorting numbers that hold the group and then the row is far quicker than `argsort`.
+        bits = (len(own) - 1).bit_length()
+        order: Array = own.astype(np.uint32 if n_groups << bits <= 1 << 32 else np.uint64)
+        order <<= bits
+        order |= np.arange(len(own), dtype=order.dtype)
+        order.sort()
+        order &= (1 << bits) - 1
+        places[pieces[i]][order.astype(np.intp)] = ranges(starts[i], counts[i])
 
     in_parallel(fill, range(len(pieces)))
     return places, sizes
@@ -217,6 +222,11 @@ class Segments:
         """The given groups, renumbered."""
         lengths = self.lengths[groups]
         return self.take(ranges(self.offsets[groups], lengths), offsets_of(lengths))
+
+    def in_groups(self, run: slice) -> Segments:
+        """A run of groups, renumbered, without a copy."""
+        offsets = self.offsets[run.start : run.stop + 1]
+        return self._moved(lambda array: array[offsets[0] : offsets[-1]], offsets - offsets[0])
 
     def without_nan(self) -> Segments:
         """The values that are not missing."""

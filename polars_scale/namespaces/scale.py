@@ -16,7 +16,7 @@ from polars_scale.namespaces.affine import AffineMethods, Result
 from polars_scale.namespaces.vocabulary import ScaleMethods
 from polars_scale.scalers.affine import Robust
 from polars_scale.scalers.base import Scaling
-from polars_scale.scalers.query import row_selection, scaled
+from polars_scale.scalers.query import row_selection, scaled, scaled_series
 from polars_scale.scalers.trailing import Window, trailing
 
 Build = Callable[[pl.Expr], pl.Expr]
@@ -118,8 +118,15 @@ class SeriesScale(QueryScale[pl.Series]):
     def __init__(self, series: pl.Series) -> None:
         self._series = series
 
+    def _apply(
+        self, scaling: Scaling, fit_on: Column | None = None, weights: Column | None = None
+    ) -> pl.Series:
+        if fit_on is None and weights is None:
+            return scaled_series(self._series, scaling)
+        return super()._apply(scaling, fit_on, weights)
+
     def _run(self, build: Build) -> pl.Series:
-        return self._series.rechunk().to_frame().select(build(pl.nth(0))).to_series()
+        return self._series.to_frame().select(build(pl.nth(0))).to_series()
 
 
 class FrameScale:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -11,13 +11,26 @@ import polars as pl
 
 from polars_scale import arguments
 from polars_scale.bridge.columns import DataType, float_type, require_numbers
-from polars_scale.kernels.segments import Array, Group, Rows
+from polars_scale.kernels.segments import Array, Group, Rows, Segments
 from polars_scale.statistics.sample import Sample
 
 Learned = dict[str, Any]
 """Statistics by name: an array with a value a group, or Segments with a list a group."""
 
 INFINITE = "would make a fitted statistic infinite; replace it with null, or clip it"
+
+
+def concatenated(tables: Sequence[Learned]) -> Learned:
+    """The groups of each table, one table after another."""
+    joined: Learned = {}
+    for name in dict.fromkeys(name for table in tables for name in table):
+        parts: list[Any] = [
+            table[name] if name in table else np.zeros(len(table["count"])) for table in tables
+        ]
+        joined[name] = (Segments.concatenate if isinstance(parts[0], Segments) else np.concatenate)(
+            parts
+        )
+    return joined
 
 
 class Unfittable(Exception):  # noqa: N818

@@ -106,10 +106,12 @@ class Bins(Scaling):
 
     def midpoint(self, index: Rows, c: Learned) -> Array:
         """The value that stands for each class, and lies in it at the rows' precision."""
-        first, last = index.values.min(), index.values.max()
-        if isinstance(index.group, int) and last - first < len(index.values) // 4:  # once a class
-            table = self.midpoint(index._replace(values=np.arange(first, last + 1)), c)
-            return np.asarray(table.take((index.values - first).astype(np.intp)))
+        k = index.values
+        first, last = np.fmin.reduce(k), np.fmax.reduce(k)
+        if isinstance(index.group, int) and last - first < len(k) // 4 - 2:  # once a class
+            classes = np.append(np.arange(first, last + 1), np.nan)
+            table = self.midpoint(index._replace(values=classes), c)
+            return np.asarray(table.take(np.fmin(k - first, last + 1 - first).astype(np.intp)))
         low, high = self.bounds(index, c)
         left, right = low, high
         if "min" in c:

@@ -12,15 +12,21 @@ from polars_scale.errors import DataError, bad_value
 from polars_scale.kernels import buffers
 from polars_scale.kernels.segments import Array, Group, Rows, Segments
 from polars_scale.kernels.threads import BLOCK, QUICK_BLOCK, blocks, in_parallel
-from polars_scale.scalers.base import INFINITE, Learned, Scaling, Unfittable
+from polars_scale.scalers.base import INFINITE, Learned, Scaling, Unfittable, concatenated
 from polars_scale.scalers.vectors import UnitNormRows
-from polars_scale.statistics.sample import BasicSample
+from polars_scale.statistics.sample import BasicSample, MemorySample, finish
 
 _NO_INVERSE = "is outside the range of the transform and has no inverse; clip it first"
 
 
 async def learn_statistics(scaling: Scaling, sample: Any, column: str) -> Learned:
     """Fit on a sample. A statistic that is not finite is an error."""
+    if isinstance(sample, MemorySample) and len(slabs := sample.slabs()) > 1:
+        return concatenated(in_parallel(lambda s: finish(_learn(scaling, s, column)), slabs))
+    return await _learn(scaling, sample, column)
+
+
+async def _learn(scaling: Scaling, sample: Any, column: str) -> Learned:
     try:
         learned = await scaling.learn(sample)
         if not statistics_are_finite(learned):

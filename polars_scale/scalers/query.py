@@ -38,6 +38,15 @@ def scaled(expr: pl.Expr, scaling: Scaling, selection: dict[str, pl.Expr]) -> pl
     return with_types([expr, *(selection[role] for role in roles)], build)
 
 
+def scaled_series(series: pl.Series, scaling: Scaling) -> pl.Series:
+    """The same for a Series that is all there is to learn from, with no query to plan."""
+    name, inputs = series.name, [columns.unnamed(series)]
+    scaling.output_type(name, series.dtype)
+    if scaling.learns:
+        return _fit_and_apply(scaling, name, (), inputs, None).alias(name)
+    return _apply(Model(scaling, {}), name, inputs).alias(name)
+
+
 def check_role(scaling: Scaling, role: str, name: str, dtype: pl.DataType) -> None:
     """`fit_on` must be Boolean, and `weights` numeric."""
     if role == "weights":

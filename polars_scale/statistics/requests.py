@@ -73,13 +73,13 @@ class ExtremesRequest(Request[Extremes]):
     skips_nan = True
 
     def summarize(self, batch: Segments) -> Extremes:
-        batch = batch.without_nan() if _starts_with_nan(batch) else batch
         if batch.n_groups == 1 and len(batch.values) > BLOCK:  # by blocks, memory is read once
             parts = [batch.values[block] for block in blocks(len(batch.values), 2 * BLOCK)]
-            ends = np.array(in_parallel(lambda part: (part.min(), part.max()), parts))
-            low, high = ends[:, :1].min(axis=0), ends[:, 1:].max(axis=0)
-        else:
-            low, high = batch.reduce(np.minimum, np.nan), batch.reduce(np.maximum, np.nan)
+            n, low, high = (
+                np.array(ends)[:, None] for ends in zip(*in_parallel(_ends, parts), strict=True)
+            )
+            return Extremes(n.sum(axis=0), np.fmin.reduce(low), np.fmax.reduce(high))
+        low, high = batch.reduce(np.minimum, np.nan), batch.reduce(np.maximum, np.nan)
         if batch.lengths[np.isnan(low)].any():
             return self.summarize(batch.without_nan())
         return Extremes(batch.lengths, low, high)
@@ -88,13 +88,21 @@ class ExtremesRequest(Request[Extremes]):
         return Extremes(a.n + b.n, np.fmin(a.min, b.min), np.fmax(a.max, b.max))
 
 
+def _ends(values: Array) -> tuple[int, float, float]:
+    if (low := values.min()) == low:
+        return len(values), low, values.max()
+    values = values + 0.0  # `fmin` may not skip a signalling NaN, and this makes it quiet
+    return int(np.count_nonzero(values == values)), np.fmin.reduce(values), np.fmax.reduce(values)
+
+
 class MomentsRequest(Request[Moments]):
     """The count, total weight, mean and standard deviation."""
 
     skips_nan = True
 
     def summarize(self, batch: Segments) -> Moments:
-        batch = batch.without_nan() if _starts_with_nan(batch) else batch
+        if len(batch.values) > BLOCK and np.isnan(batch.values[:1000].min()):  # saves a read
+            batch = batch.without_nan()
         weight = total_weight(batch)
         if not len(batch.values):
             return Moments(batch.lengths, weight, *np.full((2, batch.n_groups), np.nan))
@@ -131,11 +139,6 @@ def total_weight(batch: Segments) -> Array:
     if batch.weights is None:
         return batch.lengths.astype(float)
     return batch.like(batch.weights).reduce(np.add)
-
-
-def _starts_with_nan(batch: Segments) -> bool:
-    """A glance that saves a wasted read of a long column with many missing values."""
-    return len(batch.values) > BLOCK and bool(np.isnan(batch.values[:1000].min()))
 
 
 def _origin(batch: Segments) -> Array:

@@ -16,7 +16,7 @@ import numpy as np
 
 from polars_scale.kernels.ranks import Shortlist, around, at_ranks, few_of
 from polars_scale.kernels.segments import Array, Rows, Segments
-from polars_scale.kernels.threads import in_parallel
+from polars_scale.kernels.threads import blocks, in_parallel
 from polars_scale.statistics import selection
 from polars_scale.statistics.requests import (
     Both,
@@ -36,7 +36,7 @@ Formula = Callable[[Rows], Array]
 Task = Callable[["Sample"], Coroutine[Any, Any, Any]]
 
 _TOTAL_MASS = 2**61
-_LONG_GROUP = 10_000
+_LONG_GROUP, _SLAB = 10_000, 1 << 15
 
 
 def finish(task: Coroutine[Any, Any, Result]) -> Result:
@@ -176,6 +176,12 @@ class MemorySample(Sample):
     def _present(self) -> Segments:
         is_whole = self._extremes and self._extremes.n.sum() == len(self._data.values)
         return self._data if is_whole else self._data.without_nan()
+
+    def slabs(self) -> list[MemorySample]:
+        """Runs of groups to learn apart, so that even their statistics suit the cache."""
+        if self.n_groups < 2 * _SLAB:
+            return [self]
+        return [MemorySample(self._data.in_groups(run)) for run in blocks(self.n_groups, _SLAB)]
 
     async def ask(self, request: Request[Summary]) -> Summary:
         return request.summarize(self._data if request.skips_nan else self._present)
