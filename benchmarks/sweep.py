@@ -1,7 +1,7 @@
-"""Every scaler through every interface, on many shapes and kinds of input, to find cliffs.
+"""Every operation through every interface, on many shapes and kinds of input, to find cliffs.
 
-A cell is nanoseconds a value, the best of up to three runs. The last column is scikit-learn on
-the same values as an array, without groups.
+A cell is nanoseconds a value, the best of up to three runs. The last column is scikit-learn (NumPy
+for a metric that it lacks) on the same values as an array, without groups or files.
 """
 
 import re
@@ -10,18 +10,21 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 import polars as pl
 import polars.selectors as cs
 from sklearn import preprocessing as sk
+from sklearn.utils import get_tags
 
 import polars_scale as ps
 from benchmarks.harness import print_header, print_row, seconds
-from tests.operations import Call, call
+from tests.metric_peers import PEERS
+from tests.operations import METRICS, WINDOWED, Call, call
 
 BINS = partial(sk.KBinsDiscretizer, 5, encode="ordinal", quantile_method="linear")
-OPERATIONS = [
+SCALERS = [
     (call("standard"), sk.StandardScaler()),
     (call("min_max"), sk.MinMaxScaler()),
     (call("max_abs"), sk.MaxAbsScaler()),
@@ -40,7 +43,7 @@ OPERATIONS = [
     (call("bin_quantile", 5), BINS(strategy="quantile")),
     (call("bin_kmeans", 5), BINS(strategy="kmeans")),
 ]
-ALL = cs.exclude("g").as_expr()
+ALL = cs.starts_with("x").as_expr()
 
 
 def table(rows: int, columns: int = 1, groups: int = 10) -> pl.DataFrame:
@@ -67,67 +70,136 @@ INPUTS: dict[str, Callable[[], pl.DataFrame]] = {
     "1M sorted": lambda: MILLION().sort("x0"),
     "1M in 1,000 chunks": lambda: pl.concat(MILLION().iter_slices(1000), rechunk=False),
 }
-INTERFACES = [
-    "eager",
-    "lazy",
-    "Series",
-    "over",
-    "agg",
-    "fitted",
-    "fitted by",
-    "inverse",
-    "files",
-    "files by",
-]
+Runs = dict[str, Callable[[], object]]
+PEER = "scikit-learn"
+LIKE_PEER = ["eager", "lazy", "Series", "fitted"]
+INTERFACES = [*LIKE_PEER, "inverse", "over", "agg", "fitted by", "files", "files by", PEER]
 
 
-def interfaces(op: Call, frame: pl.DataFrame, path: Path) -> list[Callable[[], object] | None]:
-    expr, step = op.on(ALL.scale), op.on(ps.step(ALL))
-    scaler = ps.fit(frame, step)
-    scaled = scaler.transform(frame)
-    return [
-        lambda: frame.select(expr),
-        lambda: frame.lazy().select(expr).collect(),
-        lambda: [op.on(series.scale) for series in frame.drop("g")],
-        lambda: frame.select(expr.over("g")),
-        lambda: frame.group_by("g").agg(expr),
-        lambda: ps.fit(frame, step).transform(frame),
-        lambda: ps.fit(frame, step, by="g").transform(frame),
-        None if op.name == "binarize" else lambda: scaler.inverse_transform(scaled),
-        *(partial(on_files, step, path, by) for by in (None, "g")),
-    ]
+def in_queries(expr: pl.Expr, frame: pl.DataFrame) -> Runs:
+    return {
+        "eager": lambda: frame.select(expr),
+        "lazy": lambda: frame.lazy().select(expr).collect(),
+        "over": lambda: frame.select(expr.over("g")),
+        "agg": lambda: frame.group_by("g").agg(expr),
+    }
 
 
-def on_files(step: ps.Step, path: Path, by: str | None) -> None:
-    scaler = ps.fit(path, step, by=by, progress=False)
-    scaler.transform_files(path, path.parent / "out", existing="overwrite", progress=False)
+def as_step(step: ps.Step, frame: pl.DataFrame, path: Path) -> Runs:
+    def on_files(by: str | None) -> None:
+        scaler = ps.fit(path, step, by=by, progress=False)
+        scaler.transform_files(path, path.parent / "out", existing="overwrite", progress=False)
+
+    runs = {
+        "fitted": lambda: ps.fit(frame, step).transform(frame),
+        "fitted by": lambda: ps.fit(frame, step, by="g").transform(frame),
+        "files": partial(on_files, None),
+        "files by": partial(on_files, "g"),
+    }
+    if step.scaling.invertible:
+        scaler = ps.fit(frame, step)
+        runs["inverse"] = partial(scaler.inverse_transform, scaler.transform(frame))
+    return runs
 
 
-def cell(run: Callable[[], object] | None, n_values: int) -> str:
-    if run is None:
+def with_peer(peer: Any, frame: pl.DataFrame) -> Runs:
+    if peer is None or (frame["x0"].has_nulls() and not get_tags(peer).input_tags.allow_nan):
+        return {}
+    return {PEER: partial(peer.fit_transform, frame.select(ALL).to_numpy())}
+
+
+def scaler(op: Call, peer: Any, frame: pl.DataFrame, path: Path) -> Runs:
+    return {
+        **in_queries(op.on(ALL.scale), frame),
+        "Series": lambda: [op.on(series.scale) for series in frame.select(ALL)],
+        **as_step(op.on(ps.step(ALL)), frame, path),
+        **with_peer(peer, frame),
+    }
+
+
+def vectors(frame: pl.DataFrame, path: Path) -> Runs:
+    rows = frame.select(pl.struct(ALL)).to_series()
+    return {
+        **in_queries(pl.struct(ALL).scale.unit_norm_rows(), frame),
+        "Series": rows.scale.unit_norm_rows,
+        **as_step(ps.step(ALL).unit_norm_rows(), frame, path),
+        **with_peer(sk.Normalizer(), frame),
+    }
+
+
+def trailing(window: Call, op: Call, frame: pl.DataFrame, path: Path) -> Runs:
+    return {
+        **in_queries(op.on(window.on(ALL.scale)), frame),
+        "Series": lambda: [op.on(window.on(series.scale)) for series in frame.select(ALL)],
+    }
+
+
+def metric(op: Call, frame: pl.DataFrame, path: Path) -> Runs:
+    """Each column is a prediction of the truth "y"."""
+    score = partial(ps.score, path, "y", ALL, metrics=op.text, progress=False)
+    runs = {
+        **in_queries(op.on(pl.col("y").metrics, ALL), frame),
+        "Series": lambda: [op.on(frame["y"].metrics, series) for series in frame.select(ALL)],
+        "files": score,
+        "files by": partial(score, by="g"),
+    }
+    if not frame["x0"].has_nulls():
+        truth, columns = frame["y"].to_numpy(), [x.to_numpy() for x in frame.select(ALL)]
+        peer = partial(PEERS[op.name], sample_weight=None, **op.options)
+        runs[PEER] = lambda: [peer(truth, prediction) for prediction in columns]
+    return runs
+
+
+OPERATIONS: dict[str, Callable[[pl.DataFrame, Path], Runs]] = {
+    **{op.name: partial(scaler, op, peer) for op, peer in SCALERS},
+    "unit_norm_rows": vectors,
+    **{
+        f"{window.name}.{op.name}": partial(trailing, window, op)
+        for window in (call("rolling", 50, order_by=None), call("expanding", order_by=None))
+        for op in WINDOWED
+    },
+    **{op.name: partial(metric, op) for op in METRICS},
+}
+
+
+def best_time(run: Callable[[], object]) -> float:
+    first = seconds(run)
+    return min([first, *(seconds(run) for _ in range(2 * (first < 0.1)))])
+
+
+def sweep(name: str, operations: list[str]) -> dict[str, dict[str, float]]:
+    """Print one input's table, and return its cells."""
+    frame = INPUTS[name]()
+    n_values = frame.height * frame.select(ALL).width
+    frame = frame.with_columns(y=np.random.default_rng(2).gamma(2, 3, frame.height))
+    print_header(name, *INTERFACES)
+    rows = {}
+    with TemporaryDirectory() as folder:
+        frame.write_ipc(path := Path(folder, "data.arrow"))
+        for operation in operations:
+            runs = OPERATIONS[operation](frame, path)
+            rows[operation] = {way: best_time(run) / n_values * 1e9 for way, run in runs.items()}
+            cells = (rows[operation].get(way) for way in INTERFACES)
+            print_row(operation, *(f"{cell:,.1f}" if cell else "" for cell in cells))
+    return rows
+
+
+def losses(rows: dict[str, dict[str, float]], way: str) -> str:
+    """How many operations are slower than the peer, the median ratio and the worst."""
+    ratios = {op: row[PEER] / row[way] for op, row in rows.items() if PEER in row and way in row}
+    if not ratios:
         return ""
-    times = [seconds(run)]
-    times += [seconds(run) for _ in range(2 * (times[0] < 0.2))]
-    return f"{min(times) / n_values * 1e9:,.1f}"
+    worst, n_slower = min(ratios, key=ratios.get), sum(ratio < 1 for ratio in ratios.values())
+    median = np.median(list(ratios.values()))
+    return f"{median:.2g}×; {n_slower} of {len(ratios)}; {worst} {ratios[worst]:.2g}×"
 
 
 def main(pattern: str) -> None:
     warnings.simplefilter("ignore", UserWarning)
-    for name, make in INPUTS.items():
-        chosen = [pair for pair in OPERATIONS if re.search(pattern, f"{name}: {pair[0].name}")]
-        if not chosen:
-            continue
-        frame = make()
-        values = frame.select(ALL).to_numpy()
-        print_header(name, *INTERFACES, "scikit-learn")
-        with TemporaryDirectory() as folder:
-            frame.write_ipc(path := Path(folder, "data.arrow"))
-            for op, peer in chosen:
-                takes_it = peer is not None and (
-                    not frame["x0"].has_nulls() or peer.__sklearn_tags__().input_tags.allow_nan
-                )
-                runs = [
-                    *interfaces(op, frame, path),
-                    partial(peer.fit_transform, values) if takes_it else None,
-                ]
-                print_row(op.name, *(cell(run, values.size) for run in runs))
+    chosen = {
+        name: [op for op in OPERATIONS if re.search(pattern, f"{name}: {op}")] for name in INPUTS
+    }
+    tables = {name: sweep(name, operations) for name, operations in chosen.items() if operations}
+    print_header("median ratio; operations slower; the worst", *LIKE_PEER)
+    for name, rows in tables.items():
+        print_row(name, *(losses(rows, way) for way in LIKE_PEER))
