@@ -1,16 +1,22 @@
 """Statistics of many ranges of one array. Each depends on the values in its range alone."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
-from polars_scale.kernels.segments import Array
-from polars_scale.kernels.threads import blocks, in_parallel
+from polars_scale.kernels.segments import Array, ranges
+from polars_scale.kernels.threads import QUICK_BLOCK, blocks, in_parallel
 
-_QUERIES = 1 << 14
+_QUERIES, _SHORT = 1 << 14, 160
+_LONG = 10_000
 
 Merge = Callable[[Sequence[Array], int | Array, Sequence[Array], int], Sequence[Array]]
 """Joins the summaries of two neighbouring runs, given with their lengths."""
+Join = tuple[Any, int | Array, Any, int]
+"""The rows that hold some summaries and their lengths, then the same for those that follow."""
 
 
 def fold(leaves: Sequence[Array], merge: Merge, start: Array, length: Array) -> list[Array]:
@@ -18,20 +24,80 @@ def fold(leaves: Sequence[Array], merge: Merge, start: Array, length: Array) -> 
 
     A range starts as its first value, so each needs a length of at least 1.
     """
-    totals = [leaf.take(start) for leaf in leaves]
-    runs, rest = leaves, length - 1
-    for bit in range(int(rest.max(initial=0)).bit_length()):
+    longest = int(length.max())
+    shorter = np.flatnonzero(length < longest)
+    first, rest = start.take(shorter), length.take(shorter) - 1
+    # Most ranges are usually of full length. Slices summarize those at every start at once.
+    runs, full, others = leaves, leaves, [leaf.take(first) for leaf in leaves]
+    for bit in range((longest - 1).bit_length()):
         size = 1 << bit
         if bit:
-            half = size // 2
-            runs = merge([run[:-half] for run in runs], half, [run[half:] for run in runs], half)
-        rows = np.flatnonzero((rest & size) != 0)
-        done = (rest.take(rows) & (size - 1)) + 1
-        position = start.take(rows) + done
-        left, right = [t.take(rows) for t in totals], [run.take(position) for run in runs]
-        for total, merged in zip(totals, merge(left, done, right, size), strict=True):
-            total[rows] = merged
+            runs = _with_next(merge, runs, size // 2, runs, size // 2)
+        if (longest - 1) & size:
+            full = _with_next(merge, full, ((longest - 1) & (size - 1)) + 1, runs, size)
+        if len(rows := np.flatnonzero((rest & size) != 0)):
+            done = (rest.take(rows) & (size - 1)) + 1
+            right = _taken(runs, first.take(rows) + done)
+            _put(others, rows, merge(_taken(others, rows), done, right, size))
+    totals = _taken(full, start)
+    _put(totals, shorter, others)
     return totals
+
+
+def scan(leaves: Sequence[Array], merge: Merge, start: Array, length: Array) -> list[Array]:
+    """`fold` for ranges that share their start or do not overlap, in two merges a value.
+
+    As in a Fenwick tree, each value first sums up as many values as the lowest bit of its count.
+    Then it joins those before them.
+    """
+    offsets = np.concatenate([start[:1], start[1:][start[1:] != start[:-1]], [len(leaves[0])]])
+    joins = _by_slices if offsets[-1] > _LONG * (len(offsets) - 1) else _by_indices
+    totals = [leaf.copy() for leaf in leaves]
+    for earlier, n_earlier, rows, size in joins(offsets):
+        left, right = ([total[part] for total in totals] for part in (earlier, rows))
+        _put(totals, rows, merge(left, n_earlier, right, size))
+    return _taken(totals, start + length - 1)
+
+
+def _levels(length: int) -> list[tuple[int, int]]:
+    """Up the tree and down: how many values come before each level's first run, and its size."""
+    sizes = [1 << bit for bit in range(length.bit_length() - 1)]
+    return [(size, size) for size in sizes] + [(2 * size, size) for size in reversed(sizes)]
+
+
+def _by_slices(offsets: Array) -> Iterator[Join]:
+    for first, end in pairwise(offsets.tolist()):
+        for skip, size in _levels(end - first):
+            earlier = slice(first + skip - 1, end - size, 2 * size)
+            n_earlier = size if skip == size else np.arange(skip, end - first - size + 1, skip)
+            yield earlier, n_earlier, slice(earlier.start + size, end, 2 * size), size
+
+
+def _by_indices(offsets: Array) -> Iterator[Join]:
+    """The same joins, in all groups at once."""
+    lengths = np.diff(offsets)
+    for skip, size in _levels(int(lengths.max())):
+        n_joins = np.maximum(lengths + size - skip, 0) // (2 * size)
+        before = skip + 2 * size * ranges(np.zeros_like(n_joins), n_joins)
+        earlier = before + np.repeat(offsets[:-1] - 1, n_joins)
+        yield earlier, size if skip == size else before, earlier + size, size
+
+
+def _with_next(
+    merge: Merge, a: Sequence[Array], a_count: int, b: Sequence[Array], b_count: int
+) -> Sequence[Array]:
+    """For every start: the run of `a` there, joined with the run of `b` that follows it."""
+    following = [part[a_count:] for part in b]
+    return merge([part[: len(following[0])] for part in a], a_count, following, b_count)
+
+
+def _taken(summary: Sequence[Array], rows: Array) -> list[Array]:
+    return [part.take(rows, mode="clip") for part in summary]
+
+
+def _put(summary: Sequence[Array], rows: Any, new: Sequence[Array]) -> None:
+    for part, values in zip(summary, new, strict=True):
+        part[rows] = values
 
 
 def merge_extremes(a: Sequence[Array], _: object, b: Sequence[Array], __: object) -> list[Array]:
@@ -43,19 +109,44 @@ def merge_moments(
     a: Sequence[Array], a_count: int | Array, b: Sequence[Array], b_count: int
 ) -> list[Array]:
     """A summary is (first value, mean less the first value, sum of squares about the mean)."""
-    gap = (b[0] - a[0]) + (b[1] - a[1])
+    gap = b[0] - a[0]
+    gap += b[1] - a[1]
     step = gap * (b_count / (a_count + b_count))
-    return [a[0], a[1] + step, a[2] + b[2] + gap * step * a_count]
+    gap *= step
+    gap *= a_count
+    gap += a[2]
+    gap += b[2]
+    step += a[1]
+    return [a[0], step, gap]
 
 
 def nth_smallest(order: Array, start: Array, end: Array, ranks: Array) -> Array:
     """The index of the value with each rank (a row of `ranks` each) in each range.
 
-    `order` sorts the values. This descends a wavelet matrix: each level splits the values
-    stably on one bit of their overall rank, and every query follows its own side.
+    `order` sorts the values.
     """
     keys = np.empty(len(order), np.int32)
     keys[order] = np.arange(len(order), dtype=np.int32)
+    find = _by_sorting if (end - start).max() <= _SHORT else _by_wavelets
+    return order.take(find(keys, start, end, ranks))
+
+
+def _by_sorting(keys: Array, start: Array, end: Array, ranks: Array) -> Array:
+    """Each range as a row of a matrix, padded with a key above all others."""
+    length, found = end - start, np.empty(ranks.shape, keys.dtype)
+    width = int(length.max())
+    views = sliding_window_view(np.pad(keys, (0, width)), width)
+    for block in blocks(len(start), QUICK_BLOCK // width):
+        matrix, own = views[start[block]], length[block]
+        if len(short := np.flatnonzero(own < width)):
+            matrix[short] = np.where(np.arange(width) < own[short, None], matrix[short], len(keys))
+        matrix.sort()
+        found[:, block] = matrix.take(ranks[:, block] + np.arange(0, matrix.size, width))
+    return found
+
+
+def _by_wavelets(keys: Array, start: Array, end: Array, ranks: Array) -> Array:
+    """Each level splits the keys stably on one bit, and every query follows its own side."""
     queries = []
     for block in blocks(len(start), _QUERIES):
         rank = ranks[:, block].astype(np.int32)
@@ -68,7 +159,7 @@ def nth_smallest(order: Array, start: Array, end: Array, ranks: Array) -> Array:
         np.cumsum(is_zero, out=zeros_before[1:])
         keys = np.concatenate([keys.compress(is_zero), keys.compress(~is_zero)])
         in_parallel(lambda query: _descend(zeros_before, *query), queries)
-    return np.hstack([order.take(keys.take(bounds[0])) for _, bounds in queries])
+    return np.hstack([keys.take(bounds[0]) for _, bounds in queries])
 
 
 def _descend(zeros_before: Array, rank: Array, bounds: Array) -> None:

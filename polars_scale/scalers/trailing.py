@@ -33,6 +33,11 @@ class Window:
     size: int | None = None
     duration: str | None = None
 
+    @property
+    def expands(self) -> bool:
+        """Whether it holds all rows so far."""
+        return self.size is None and self.duration is None
+
     @classmethod
     def of(
         cls, length: object, order_by: object, min_samples: int | None, *, include_current: bool
@@ -153,7 +158,13 @@ def _scale_in_order(
         first, last = start[rows], end[rows]
         span = slice(first.min(), last.max())
         values = present.rows(span)
-        sample = WindowSample(values.values, values.residual, first - span.start, last - span.start)
+        sample = WindowSample(
+            values.values,
+            values.residual,
+            first - span.start,
+            last - span.start,
+            expanding=window.expands,
+        )
         model = Model(scaling, finish(learn_statistics(scaling, sample, name)))
         residual = None if data.residual is None else data.residual[rows]
         out = np.empty(len(rows), result.dtype)
@@ -170,5 +181,5 @@ def _blocks(lengths: Array) -> list[slice]:
     """Blocks at least as long as the window that they start with, so that work stays linear."""
     bounds = [0]
     while bounds[-1] < len(lengths):
-        bounds.append(bounds[-1] + max(BLOCK // 8, int(lengths[bounds[-1]])))
+        bounds.append(bounds[-1] + max(BLOCK // 2, int(lengths[bounds[-1]])))
     return [slice(*bounds[i : i + 2]) for i in range(len(bounds) - 1)]

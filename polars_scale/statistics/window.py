@@ -22,12 +22,17 @@ class WindowSample(BasicSample):
         start: Array,
         end: Array,
         origin: Array | None = None,
+        *,
+        expanding: bool,
     ) -> None:
+        self.expanding, self._summarize = expanding, windows.scan if expanding else windows.fold
         self.values, self.residual, self.start, self.end = values, residual, start, end
         self.length, self.origin, self.wide = end - start, origin, residual is not None
 
     def minus(self, origin: Array) -> WindowSample:
-        return WindowSample(self.values, self.residual, self.start, self.end, origin)
+        return WindowSample(
+            self.values, self.residual, self.start, self.end, origin, expanding=self.expanding
+        )
 
     async def count(self) -> Array:
         return np.asarray(self.length)
@@ -35,7 +40,7 @@ class WindowSample(BasicSample):
     async def extremes(self) -> Extremes:
         if self.origin is None:
             leaves = [self.values, self.values]
-            low, high = windows.fold(leaves, windows.merge_extremes, self.start, self.length)
+            low, high = self._summarize(leaves, windows.merge_extremes, self.start, self.length)
         else:
             low, high = await self.quantiles([0, 1])
         return Extremes(self.length, low, high)
@@ -62,7 +67,7 @@ class WindowSample(BasicSample):
     def _moments(self, scale: float) -> tuple[Array, Array]:
         zeros = np.zeros_like(self.values)
         leaves = [self.values * scale, zeros if self.residual is None else self.residual, zeros]
-        first, offset, squares = windows.fold(
+        first, offset, squares = self._summarize(
             leaves, windows.merge_moments, self.start, self.length
         )
         if self.origin is not None:
