@@ -76,7 +76,8 @@ def one_per_group(inputs: Sequence[pl.Expr], kernel: GroupKernel, dtype: DataTyp
         parts = [flatten(part) for part in lists]
         return kernel([flat for _, flat, _ in parts], parts[0][2])
 
-    return pl.map_batches([expr.implode() for expr in inputs], on_lists, dtype, is_elementwise=True)
+    result = pl.map_batches([e.implode() for e in inputs], on_lists, dtype, is_elementwise=True)
+    return result.first()  # without it, Polars joins this to other aggregates group by group
 
 
 def _packed(inputs: Sequence[pl.Expr]) -> pl.Expr:

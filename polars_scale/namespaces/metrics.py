@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Generic, TypeVar, overload
+from typing import Any, Generic, TypeVar, overload
 
 import polars as pl
 
@@ -37,13 +37,19 @@ class SeriesMetrics(MetricMethods[float | None]):
     def _score(
         self, metric: Metric, prediction: Prediction, weights: Weights, missing: str
     ) -> float | None:
-        for name, other in (("prediction", prediction), ("weights", weights)):
-            if isinstance(other, pl.Series) and len(other) != len(self._truth):
+        given: dict[str, Any] = {"truth": self._truth, "prediction": prediction, "weights": weights}
+        series = {role: value for role, value in given.items() if isinstance(value, pl.Series)}
+        for role, other in series.items():
+            if len(other) != len(self._truth):
                 raise ValueError(
-                    f"{name} has {len(other)} rows, but the truth has {len(self._truth)}"
+                    f"{role} has {len(other)} rows, but the truth has {len(self._truth)}"
                 )
-        score = scored(pl.lit(self._truth), metric, prediction, weights, missing)
-        result: float | None = pl.LazyFrame().select(score).collect().item()
+        # As columns of a frame they stream on all cores, which literals do not.
+        frame = pl.LazyFrame({f"polars_scale {role}": value for role, value in series.items()})
+        given |= {role: pl.col(f"polars_scale {role}").alias(s.name) for role, s in series.items()}
+        truth, prediction, weights = given.values()
+        score = scored(truth, metric, prediction, weights, missing)
+        result: float | None = frame.select(score).collect().item()
         return result
 
 

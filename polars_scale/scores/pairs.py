@@ -59,7 +59,9 @@ class Pairs:
             self.error = exact.cast(pl.Float64).fill_null(NAN)
 
         self._known = truth.is_not_nan()
-        if not inputs.truth.expr.meta.is_column():  # it may be one value for all rows
+        if (
+            not inputs.truth.expr.meta.undo_aliases().meta.is_column()
+        ):  # it may be one value for all rows
             self._known &= prediction.is_null().is_not_null()
         if weight is not None:
             self._known &= weight.is_not_nan() & (weight != 0)
