@@ -105,3 +105,30 @@ def test_one_overflow_among_many_rows_is_found(missing):
     x = pl.Series("x", np.ones(N)).scatter([5], missing).scatter([N - 7], 1e305)
     with pytest.raises(pl.exceptions.InvalidOperationError, match=r"1e\+305"):
         scaler.transform(x.to_frame())
+
+
+def test_a_signalling_nan_is_missing_too():
+    x = np.arange(N, dtype=float)
+    x.view(np.int64)[[0, 7, N - 3, N - 2]] = 0x7FF0000000000001
+    stats = ps.fit(pl.DataFrame({"x": x}), ps.step("x").min_max()).stats
+    assert stats["value"].to_list() == [N - 4, 1, N - 1, N - 2]
+
+
+@pytest.mark.parametrize("share_missing", [0.1, 0.9999, 1])
+def test_quantiles_skip_missing_values(values, share_missing):
+    x = np.where(np.random.default_rng(4).random(N) < share_missing, np.nan, values)
+    x = x.clip(-1e300, 1e300)
+    expected = x if share_missing == 1 else x.clip(*np.nanquantile(x, [0.2, 0.9]))
+    assert_allclose(pl.Series(x).scale.winsorize(0.2, 0.9).to_numpy(), expected, 1e-9, 1e-322)
+
+
+def test_very_many_groups_are_learned_in_slabs():
+    random = np.random.default_rng(6)
+    # Only the last groups hold integers that need more than Float64.
+    g = random.integers(0, 100_000, 300_000)
+    frame = pl.DataFrame({"g": g, "x": random.integers(0, 99, len(g)) + (g > 90_000) * 2**60})
+    small = pl.col("x") % 2**60
+    spread = (small.max() - small.min()).replace(0, 1)
+    expected = frame.select(((small - small.min()) / spread).over("g"))["x"]
+    assert_allclose(frame.select(pl.col("x").scale.min_max().over("g"))["x"], expected, 1e-15)
+    assert_allclose(ps.fit(frame, ps.step("x").min_max(), by="g").transform(frame)["x"], expected)

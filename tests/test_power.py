@@ -192,3 +192,20 @@ def test_logarithms_keep_their_digits():
     assert scaled([1, 8, 2**40], call("log", 2)) == [0, 3, 40]
     assert scaled([0.001, 1000], call("log", 10)) == [-3, 3]
     assert_allclose(scaled([7, 25], call("log", 3, shift=2)), [2, 3], 1e-15)
+
+
+@pytest.mark.parametrize("name", ["box_cox", "yeo_johnson"])
+def test_many_groups_start_from_an_outline_and_end_at_the_same_maximiser(name):
+    samples = [(POSITIVE | SIGNED)[key] for kind, key in CASES if kind == name] + [np.ones(9)]
+    groups = [np.tile(values, 300) for values in samples]
+    frame = pl.DataFrame(
+        {"x": np.concatenate(groups), "g": np.repeat(range(len(groups)), [*map(len, groups)])}
+    )
+    scaler = ps.fit(frame, getattr(ps.step("x"), name)(), by="g")
+    *found, constant = statistic(scaler, "lmbda")
+    assert constant == 1
+    assert all(exact.is_maximiser(name, *pair) for pair in zip(samples, found, strict=False))
+    result = scaler.transform(frame).filter(pl.col("g") < len(found)).group_by("g")
+    moments = result.agg(mean=pl.mean("x"), std=pl.std("x", ddof=0))
+    assert_allclose(moments["mean"], 0, atol=1e-8)
+    assert_allclose(moments["std"], 1, 1e-8)

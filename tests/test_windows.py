@@ -120,7 +120,7 @@ def test_a_flat_window_gives_exactly_zero(name):
     assert set(call(name).on(x.scale.rolling(7, order_by=None))[8:]) == {0}
 
 
-@pytest.mark.parametrize("size", [300, 50_000, None])
+@pytest.mark.parametrize("size", [33, 64, 300, 50_000, None])
 def test_long_columns_equal_pandas(size):
     x = pd.Series(np.random.default_rng(3).normal(size=120_000).cumsum())
     theirs = x.rolling(size) if size else x.expanding(2)
@@ -133,6 +133,14 @@ def test_long_columns_equal_pandas(size):
         (x - theirs.median()) / (theirs.quantile(0.75) - theirs.quantile(0.25)),
         atol=1e-11,
     )
+
+
+@every
+def test_an_expanding_window_gives_the_same_bits_in_long_and_short_groups(op):
+    x = np.random.default_rng(4).normal(size=100_000)
+    frame = pl.DataFrame({"x": x, "g": np.maximum(np.arange(len(x)) - 30_000, 0) // 50})
+    expr = op.on(X.scale.expanding(order_by=None))
+    assert frame.select(expr.over("g"))[:30_000].equals(frame.select(expr)[:30_000])
 
 
 @pytest.mark.parametrize("duration", ["2d", "48h", timedelta(days=2)])

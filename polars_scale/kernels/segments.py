@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
@@ -267,14 +267,14 @@ class Segments:
         in_parallel(fill, blocks(len(result)))
         return self.like(result)
 
-    def sums(self, terms: Callable[[Rows], Sequence[Term]], size: int = BLOCK) -> Array:
+    def sums(self, terms: Callable[[Rows], Iterable[Term]], size: int = BLOCK) -> Array:
         """The weighted sum of each term in each group: a row a term, a column a group."""
 
         def add(block: slice) -> tuple[int, Any]:
             x = self.rows(block)
             columns = terms(x)
             if self.weights is not None:
-                columns = [(_product(term), self.weights[block]) for term in columns]
+                columns = ((_product(term), self.weights[block]) for term in columns)
             if not isinstance(x.group, Runs):
                 return cast(int, x.group), [[_total(term)] for term in columns]
             first, lengths = x.group
@@ -284,7 +284,7 @@ class Segments:
 
         parts = in_parallel(add, blocks(len(self.values), size))
         if not parts:
-            return np.zeros((len(terms(Rows(self.values, self.groups))), self.n_groups))
+            return np.zeros((len([*terms(Rows(self.values, self.groups))]), self.n_groups))
         if self.n_groups == 1:
             return np.asarray(np.add.reduce([part for _, part in parts], dtype=float))
         totals = np.zeros((len(parts[0][1]), self.n_groups))

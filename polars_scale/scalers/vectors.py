@@ -55,16 +55,17 @@ class UnitNormRows(Scaling):
         if isinstance(dtype, pl.Array) and dtype.size and len(vectors) and not vectors.has_nulls():
             flat = vectors.explode()
             scaled = self._normalize(_floats(flat).reshape(-1, dtype.size), [name] * dtype.size)
-            return _like(flat, scaled.ravel()).reshape((-1, dtype.size))
+            return _like(flat, pl.Series(scaled.ravel())).reshape((-1, dtype.size))
         lists, flat, offsets = flatten(vectors.arr.to_list() if dtype == pl.Array else vectors)
         scaled = self._normalize_ragged(Segments(_floats(flat), offsets), name)
-        return regroup(lists, _like(flat, scaled)).cast(self.output_type(name, dtype))
+        return regroup(lists, _like(flat, pl.Series(scaled))).cast(self.output_type(name, dtype))
 
     def on_columns(self, parts: list[pl.Series], names: list[str]) -> list[pl.Series]:
         """Plain columns, normalized as one vector a row."""
         parts = [columns.unnamed(part) for part in parts]
         scaled = self._normalize(np.array([_floats(part) for part in parts]).T, names)
-        return [_like(part, values) for part, values in zip(parts, scaled.T, strict=True)]
+        joined, height = pl.Series(scaled.T.ravel()), len(scaled)
+        return [_like(part, joined.slice(i * height, height)) for i, part in enumerate(parts)]
 
     def _normalize_ragged(self, data: Segments, name: str) -> Array:
         result = np.empty_like(data.values)
@@ -116,9 +117,9 @@ class UnitNormRows(Scaling):
 
 
 def _floats(series: pl.Series) -> Array:
-    return series.cast(columns.float_type(series.dtype)).to_numpy()
+    return series.to_numpy() if type(series.dtype) is pl.Float32 else columns.to_floats(series)
 
 
-def _like(series: pl.Series, values: Array) -> pl.Series:
-    nulls = series.is_null() if series.has_nulls() else None
-    return columns.to_series(values, nulls).cast(columns.float_type(series.dtype))
+def _like(series: pl.Series, scaled: pl.Series) -> pl.Series:
+    scaled = scaled.set(series.is_null(), None) if series.has_nulls() else scaled
+    return scaled.cast(pl.Float32) if type(series.dtype) is pl.Float32 else scaled

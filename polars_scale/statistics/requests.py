@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -193,7 +193,7 @@ class Sums(Additive):
     """The weighted sum of each of some row terms. Groups that are not `wanted` may get 0."""
 
     def __init__(
-        self, terms: Callable[[Rows], Sequence[Term]], wanted: Array | None = None
+        self, terms: Callable[[Rows], Iterable[Term]], wanted: Array | None = None
     ) -> None:
         self.terms, self.wanted = terms, wanted
 

@@ -1,5 +1,6 @@
 """A few weighted points that stand in for the values of a group, in the search for λ."""
 
+from collections.abc import Iterator
 from functools import partial
 from typing import cast
 
@@ -24,13 +25,14 @@ async def outline(sample: Sample, low: Array, high: Array) -> Sample:
     return MemorySample(Segments(points.values, points.offsets, weights.ravel()))
 
 
-def _powers(middle: Array, unit: Array, x: Rows) -> list[Array]:
+def _powers(middle: Array, unit: Array, x: Rows) -> Iterator[Array]:
+    """Each is summed before the next takes its place."""
     base = x.values - x.at(middle)
     base *= x.at(unit)
-    powers = [np.ones(len(base)), base]
-    while len(powers) < len(_NODES):
-        powers.append(powers[-1] * base)
-    return powers
+    power = np.ones(len(base))
+    for _ in _NODES:
+        yield power
+        power *= base
 
 
 async def condense(sample: Sample, family: BoxCoxFamily, extremes: Extremes) -> Sample:
