@@ -153,10 +153,13 @@ def like_bare(name: str, *, lazy: bool, over: bool) -> Case:
         expr = expr.over("g") if over else expr
         return frame.lazy().select(expr).collect() if lazy else frame.select(expr)
 
-    return Case(
-        partial(run, getattr(ALL.scale, name)()),
-        [Peer("bare formula", partial(run, BARE[name]), 0.7)],
-    )
+    peers = [Peer("bare formula", partial(run, BARE[name]), 0.7)]
+    if lazy and name == "standard":  # what Polars takes to hand a column to Python and back
+        unchanged = ALL.implode().map_batches(
+            lambda lists: lists, pl.List(pl.Float64), is_elementwise=True
+        )
+        peers.append(Peer("empty kernel", partial(run, unchanged.explode()), None, None))
+    return Case(partial(run, getattr(ALL.scale, name)()), peers)
 
 
 def fitted(name: str) -> Case:
@@ -275,6 +278,19 @@ def rolling(name: str, window: int | None) -> Case:
     return Case(lambda: frame.select(ours.over("g")), [Peer("pandas", pandas, 2, 1e-7)])
 
 
+def trailing_standard(window: int | None) -> Case:
+    """With no groups, running sums serve the peers. They lose digits after an outlier."""
+    frame, x = table().select("x1"), pl.col("x1")
+    values = frame["x1"].to_pandas()
+    past = values.rolling(window) if window else values.expanding(2)
+    ours = x.scale.rolling(window, order_by=None) if window else x.scale.expanding(order_by=None)
+    peers = [Peer("pandas", lambda: (values - past.mean()) / past.std(ddof=0), None, 1e-7)]
+    if window:
+        bare = (x - x.rolling_mean(window)) / x.rolling_std(window, ddof=0)
+        peers.append(Peer("bare formula", lambda: frame.select(bare), None, 1e-7))
+    return Case(lambda: frame.select(ours.standard()), peers)
+
+
 def predictions(rows: int = METRIC_ROWS) -> pl.DataFrame:
     random = np.random.default_rng(0)
     y = random.gamma(2, 20, rows)
@@ -358,6 +374,8 @@ CASES: dict[str, Callable[[], Case]] = {
         for name in ("standard", "min_max", "robust")
     },
     "expanding().robust, 5M × 1 in 1,000 groups": partial(rolling, "robust", None),
+    "rolling(100).standard, 2M × 1": partial(trailing_standard, 100),
+    "expanding().standard, 2M × 1": partial(trailing_standard, None),
     **{f"{name}, 16M rows, lazy": partial(metric, name) for name in ("rmse", "mae", "r2", "rmsle")},
     "default report, 16M rows, lazy": report,
 }

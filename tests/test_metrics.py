@@ -112,6 +112,12 @@ def test_zero_truths_in_percentages():
     assert score(call("wape"), [0, 0], [0, 0]) == 0
 
 
+@pytest.mark.parametrize("prediction", ["p", pl.first(), pl.all()], ids=str)
+def test_a_series_has_no_columns_to_refer_to(prediction):
+    with pytest.raises((ValueError, pl.exceptions.ColumnNotFoundError)):
+        pl.Series([1, 2]).metrics.mae(prediction)
+
+
 def test_a_constant_or_a_mean_as_the_prediction():
     frame, y = pl.DataFrame({"y": [1, 3, 8], "g": [0, 0, 0]}), pl.col("y")
     assert both_engines(frame, lambda f: f.select(y.metrics.mae(3))).item() == pytest.approx(7 / 3)

@@ -13,7 +13,8 @@ from polars_scale.batch.keys import KeyIndex
 from polars_scale.batch.passes import Stream, learn
 from polars_scale.batch.table import Table
 from polars_scale.bridge.columns import to_series
-from polars_scale.kernels.segments import Array, Group, Segments
+from polars_scale.kernels.rows import Array, Group
+from polars_scale.kernels.segments import Segments
 from polars_scale.scores.aggregates import Names, median
 from polars_scale.scores.report import Report
 from polars_scale.statistics.requests import Additive, Request

@@ -16,7 +16,8 @@ from polars_scale.batch.sources import Source
 from polars_scale.batch.table import Table
 from polars_scale.bridge.columns import require_numbers
 from polars_scale.bridge.selection import Columns, listed, resolve
-from polars_scale.kernels.segments import Array, Group, Rows, Segments
+from polars_scale.kernels.rows import Array, Group, Rows
+from polars_scale.kernels.segments import Segments
 from polars_scale.scalers.base import Scaling
 from polars_scale.scalers.model import learn_statistics
 from polars_scale.scalers.power import BoxCox, Log1p, YeoJohnson

@@ -7,7 +7,8 @@ import polars as pl
 from polars.datatypes import DataTypeClass
 
 from polars_scale.errors import DataError
-from polars_scale.kernels.segments import Array, Segments
+from polars_scale.kernels.rows import Array
+from polars_scale.kernels.segments import Segments
 
 DataType = pl.DataType | DataTypeClass
 

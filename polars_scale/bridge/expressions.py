@@ -7,7 +7,8 @@ import polars as pl
 import polars.selectors as cs
 
 from polars_scale.bridge.columns import DataType, unnamed
-from polars_scale.kernels.segments import Array, offsets_of
+from polars_scale.kernels.indices import offsets_of
+from polars_scale.kernels.rows import Array
 
 Column = str | pl.Expr | pl.Series
 RowKernel = Callable[[list[pl.Series]], pl.Series]
@@ -110,9 +111,11 @@ def flatten(lists: pl.Series) -> tuple[pl.Series, pl.Series, Array]:
     """The lists in one chunk, their elements end to end, and where each list starts."""
     lists = unnamed(lists).rechunk()
     lengths = lists.list.len()
-    lengths = lengths.fill_null(0) if lengths.has_nulls() else lengths
-    # Unlike `explode`, `reshape` runs no query.
-    return lists, lists.reshape((-1,)), offsets_of(lengths.to_numpy())
+    if lists.has_nulls():
+        flat, lengths = lists.explode(empty_as_null=False, keep_nulls=False), lengths.fill_null(0)
+    else:
+        flat = lists.reshape((-1,))  # the same, with no query to run
+    return lists, flat, offsets_of(lengths.to_numpy())
 
 
 def regroup(lists: pl.Series, flat: pl.Series) -> pl.Series:

@@ -15,7 +15,7 @@ from polars_scale.bridge.unstable import Typed, with_types
 from polars_scale.errors import DataError
 from polars_scale.fitted.chain import Chain
 from polars_scale.fitted.steps import SHORT
-from polars_scale.kernels.segments import Array, Group
+from polars_scale.kernels.rows import Array, Group
 from polars_scale.kernels.threads import in_parallel
 
 _GROUP, _VECTOR = "polars_scale group", "polars_scale vector"

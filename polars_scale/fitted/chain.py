@@ -10,7 +10,7 @@ import polars as pl
 
 from polars_scale.errors import DataError
 from polars_scale.fitted.steps import FittedStep, result_type
-from polars_scale.kernels.segments import Group
+from polars_scale.kernels.rows import Group
 
 
 class NotInvertibleError(DataError, ValueError):

@@ -18,7 +18,8 @@ from polars_scale.fitted.plan import fit_plan, plan_steps
 from polars_scale.fitted.saved import UNSEEN
 from polars_scale.fitted.scaler import Scaler
 from polars_scale.fitted.steps import FittedStep, Step
-from polars_scale.kernels.segments import Array, Segments
+from polars_scale.kernels.rows import Array
+from polars_scale.kernels.segments import Segments
 from polars_scale.scalers.base import concatenated
 
 

@@ -17,7 +17,7 @@ from polars_scale.bridge.selection import columns_read, one_column, require_colu
 from polars_scale.errors import DataError
 from polars_scale.fitted.chain import Chain
 from polars_scale.fitted.steps import SHORT, FittedStep, Step, result_type
-from polars_scale.kernels.segments import Group
+from polars_scale.kernels.rows import Group
 from polars_scale.scalers.base import Learned, concatenated
 from polars_scale.scalers.model import learn_statistics
 from polars_scale.scalers.query import check_role

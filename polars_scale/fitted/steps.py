@@ -11,7 +11,7 @@ import polars as pl
 
 from polars_scale.bridge.columns import end_to_end, float_type, require_numbers
 from polars_scale.errors import DataError
-from polars_scale.kernels.segments import Group
+from polars_scale.kernels.rows import Group
 from polars_scale.scalers.base import Learned, Scaling
 from polars_scale.scalers.model import Model
 from polars_scale.scalers.vectors import UnitNormRows

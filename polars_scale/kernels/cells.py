@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polars_scale.kernels.segments import Array
+from polars_scale.kernels.rows import Array
 
 _LARGEST = np.finfo(float).max / 4
 

@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from polars_scale.kernels.segments import Array, Segments, offsets_of, ranges
+from polars_scale.kernels.indices import offsets_of, ranges
+from polars_scale.kernels.rows import Array
+from polars_scale.kernels.segments import Segments
 from polars_scale.kernels.threads import in_parallel
 
 

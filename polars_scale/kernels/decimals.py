@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from polars_scale.kernels.segments import Array
+from polars_scale.kernels.rows import Array
 
 
 def significant(values: Array, digits: int, magnitude: Array) -> Array:

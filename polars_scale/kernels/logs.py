@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from polars_scale.kernels.segments import Array
+from polars_scale.kernels.rows import Array
 
 _SHIFT = 40  # a table entry for each pattern of an exponent and 12 top bits
 _LOWEST, _HIGHEST = np.array([2.0**-4, 2.0**48]).view(np.int64).tolist()
@@ -24,7 +24,10 @@ def polynomial(coefficients: Sequence[float], x: Array) -> Array:
 
 
 def log1p(x: Array, out: Array | None = None) -> Array:
-    """log(1 + x): a table's nearest point c, plus 2 artanh((1 + x - c) / (1 + x + c))."""
+    """log(1 + x): a table's nearest point c, plus 2 artanh((1 + x - c) / (1 + x + c)).
+
+    `out` must not be `x`.
+    """
     total = x + 1
     bits = total.view(np.int64) + ((1 << (_SHIFT - 1)) - _LOWEST)
     bits >>= _SHIFT

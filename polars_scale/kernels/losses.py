@@ -5,7 +5,7 @@ from math import factorial
 import numpy as np
 
 from polars_scale.kernels.logs import growth, log1p, log_ratio, polynomial, quick_log_ratio
-from polars_scale.kernels.segments import Array
+from polars_scale.kernels.rows import Array
 
 
 def squared_log_error(truth: Array, prediction: Array) -> Array:

@@ -6,7 +6,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from polars_scale.kernels.segments import Array
+from polars_scale.kernels.rows import Array
 
 _STEPS, _REACH = 1024, 9
 _SHIFT = 42  # a table entry for each pattern of an area's exponent and top 10 bits

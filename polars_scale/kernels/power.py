@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from polars_scale.kernels.logs import growth, inverse_growth, log1p, log_ratio, polynomial
-from polars_scale.kernels.segments import Array
+from polars_scale.kernels.rows import Array
 
 _ONE = np.float64(1).view(np.int64)
 

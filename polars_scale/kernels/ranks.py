@@ -6,7 +6,7 @@ import numpy as np
 
 from polars_scale.kernels import buffers
 from polars_scale.kernels.cells import Cells
-from polars_scale.kernels.segments import Array
+from polars_scale.kernels.rows import Array
 from polars_scale.kernels.threads import BLOCK, QUICK_BLOCK, blocks, in_parallel
 
 _FEW_RANKS, _MANY_RANKS = 8, 64
@@ -119,7 +119,7 @@ def _draw(values: Array, size: int) -> Array:
 
 
 def _has_ties(values: Array) -> bool:
-    """On many ties, NumPy's sort gains and its partition loses."""
+    """On many ties, NumPy's sort gains and its partition loses. NaN ties with nothing."""
     glimpse = values[:: len(values) // 100 + 1].tolist()
     return len(set(glimpse)) < 0.9 * len(glimpse)
 

@@ -5,7 +5,9 @@ from typing import Literal
 import numpy as np
 
 from polars_scale.kernels.cells import Cells
-from polars_scale.kernels.segments import Array, Group, Segments, at, offsets_of
+from polars_scale.kernels.indices import offsets_of
+from polars_scale.kernels.rows import Array, Group, at
+from polars_scale.kernels.segments import Segments
 from polars_scale.kernels.threads import BLOCK, blocks, in_parallel
 
 Side = Literal["left", "right"]

@@ -3,108 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple, TypeAlias, cast
+from typing import Any, cast
 
 import numpy as np
 
 from polars_scale.kernels import buffers
+from polars_scale.kernels.indices import offsets_of, places_by_group, ranges, scattered
+from polars_scale.kernels.rows import Array, Rows, Runs, Term
 from polars_scale.kernels.threads import BLOCK, QUICK_BLOCK, blocks, in_parallel
-
-Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
-Term: TypeAlias = Array | tuple[Array, Array]
-"""A value a row, or two factors of one."""
-
-
-class Runs(NamedTuple):
-    """Rows in consecutive groups, from group `first` on."""
-
-    first: int
-    lengths: Array
-
-
-Group: TypeAlias = int | slice | Array | Runs
-"""The groups of some rows: one for all, one each in order, a number each, or runs."""
-
-
-def at(statistic: Array, group: Group) -> Any:
-    """A per-group statistic for each row, or one value if they share a group."""
-    if isinstance(group, Runs):
-        return statistic[group.first : group.first + len(group.lengths)].repeat(group.lengths)
-    return statistic.take(group) if isinstance(group, np.ndarray) else statistic[group]
-
-
-class Rows(NamedTuple):
-    """What a formula sees: a block of Float64 values (NaN if missing) and their groups."""
-
-    values: Array
-    group: Group = 0
-    residual: Array | None = None
-    """What rounding to Float64 took from integers beyond 2**53."""
-    precision: type[np.floating[Any]] = np.float64
-    """The float type that the values were stored in."""
-    out: Array | None = None
-    """Where the result is going. A formula that builds it there saves a copy."""
-
-    def at(self, statistic: Array) -> Any:
-        """A per-group statistic, for these rows."""
-        return at(statistic, self.group)
-
-    def finite(self) -> Array:
-        """The values, with NaN in place of infinity."""
-        return np.where(np.isinf(self.values), np.nan, self.values)
-
-    def minus(self, origin: Array) -> Array:
-        """The values less a per-group origin, with nothing lost on wide integers."""
-        difference: Array = np.subtract(self.values, self.at(origin), out=self.out)
-        if self.residual is not None:
-            difference += self.residual
-        return difference
-
-
-def offsets_of(lengths: Array) -> Array:
-    """Where each run starts, and where the last one ends."""
-    offsets = np.zeros(len(lengths) + 1, np.int64)
-    np.cumsum(lengths, out=offsets[1:])
-    return offsets
-
-
-def ranges(starts: Array, lengths: Array) -> Array:
-    """`arange(start, start + length)` for each pair, end to end."""
-    offsets = offsets_of(lengths)
-    indices: Array = np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], lengths)
-    return indices
-
-
-def places_by_group(group: Array, n_groups: int) -> tuple[Array, Array]:
-    """Where each row goes if rows are sorted stably by group, and the size of each group."""
-    n_groups = int(n_groups)
-    pieces = blocks(len(group), max(BLOCK, 2 * n_groups))
-    counts = np.array(
-        [np.bincount(group[block], minlength=n_groups) for block in pieces], np.int64
-    ).reshape(len(pieces), n_groups)
-    sizes, places = counts.sum(axis=0), buffers.empty(len(group), np.intp)
-    starts = offsets_of(sizes)[:-1] + counts.cumsum(axis=0) - counts
-
-    def fill(i: int) -> None:
-        own = group[pieces[i]]
-        # Sorting numbers that hold the group and then the row is far quicker than `argsort`.
-        bits = (len(own) - 1).bit_length()
-        order: Array = own.astype(np.uint32 if n_groups << bits <= 1 << 32 else np.uint64)
-        order <<= bits
-        order |= np.arange(len(own), dtype=order.dtype)
-        order.sort()
-        order &= (1 << bits) - 1
-        places[pieces[i]][order.astype(np.intp)] = ranges(starts[i], counts[i])
-
-    in_parallel(fill, range(len(pieces)))
-    return places, sizes
-
-
-def scattered(values: Array, places: Array) -> Array:
-    """Each value at its place. With few groups this is kinder to the cache than gathering."""
-    result = buffers.empty(len(values), values.dtype)
-    result[places] = values
-    return result
 
 
 def _product(term: Term) -> Array:
@@ -333,10 +239,11 @@ class Segments:
     def sorted(self) -> Segments:
         """Each group in increasing order, NaN last. Weights follow their values."""
         if not self.is_sorted:
-            self.cache["sorted"] = self._sort()
+            self.sort()
         return cast(Segments, self.cache["sorted"])
 
-    def _sort(self) -> Segments:
+    def sort(self) -> None:
+        """Work out `sorted` now. The values themselves stay as they are."""
         values = buffers.empty(len(self.values), self.values.dtype)
         weights = None if self.weights is None else np.empty_like(self.weights)
 
@@ -365,7 +272,7 @@ class Segments:
                 values[sources], weights[sources] = self.values[order], self.weights[order]
 
         in_parallel(sort, [np.zeros(1, int)] if self.n_groups == 1 else self.similar_groups())
-        return Segments(values, self.offsets, weights)
+        self.cache["sorted"] = Segments(values, self.offsets, weights)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"cache": {}}

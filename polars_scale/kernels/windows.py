@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from polars_scale.kernels.segments import Array, ranges
+from polars_scale.kernels.indices import ranges
+from polars_scale.kernels.rows import Array
 from polars_scale.kernels.threads import QUICK_BLOCK, blocks, in_parallel
 
 _QUERIES, _SHORT = 1 << 14, 160

@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar, overload
 import polars as pl
 
 from polars_scale.bridge.expressions import to_expr
-from polars_scale.bridge.selection import Columns
+from polars_scale.bridge.selection import Columns, one_column
 from polars_scale.namespaces.metric_methods import MetricMethods, Missing, Prediction, Weights
 from polars_scale.scores.metric import Metric, scored
 from polars_scale.scores.report import Metrics, Report
@@ -44,6 +44,9 @@ class SeriesMetrics(MetricMethods[float | None]):
                 raise ValueError(
                     f"{role} has {len(other)} rows, but the truth has {len(self._truth)}"
                 )
+        for role, other in given.items():
+            if isinstance(other, str | list | pl.Expr):  # it has no columns to refer to
+                one_column(role, to_expr(role, other), {})
         # As columns of a frame they stream on all cores, which literals do not.
         frame = pl.LazyFrame({f"polars_scale {role}": value for role, value in series.items()})
         given |= {role: pl.col(f"polars_scale {role}").alias(s.name) for role, s in series.items()}

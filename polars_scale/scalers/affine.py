@@ -8,7 +8,7 @@ import numpy as np
 
 from polars_scale import arguments
 from polars_scale.kernels import normal
-from polars_scale.kernels.segments import Array, Rows
+from polars_scale.kernels.rows import Array, Rows
 from polars_scale.scalers.base import Learned, Scaling, Unfittable
 from polars_scale.statistics.requests import Sums
 from polars_scale.statistics.sample import BasicSample, Sample

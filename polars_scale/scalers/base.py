@@ -11,7 +11,8 @@ import polars as pl
 
 from polars_scale import arguments
 from polars_scale.bridge.columns import DataType, float_type, require_numbers
-from polars_scale.kernels.segments import Array, Group, Rows, Segments
+from polars_scale.kernels.rows import Array, Group, Rows
+from polars_scale.kernels.segments import Segments
 from polars_scale.statistics.sample import Sample
 
 Learned = dict[str, Any]

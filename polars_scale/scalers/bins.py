@@ -9,8 +9,9 @@ from polars_scale import arguments
 from polars_scale.bridge.columns import DataType, to_floats
 from polars_scale.kernels import decimals
 from polars_scale.kernels.classes import surviving_classes
+from polars_scale.kernels.rows import Array, Group, Rows, at
 from polars_scale.kernels.search import class_offsets, search
-from polars_scale.kernels.segments import Array, Group, Rows, Segments, at
+from polars_scale.kernels.segments import Segments
 from polars_scale.scalers.base import Learned, Scaling
 from polars_scale.statistics.requests import Extremes, Tally
 from polars_scale.statistics.sample import Sample, between

@@ -6,8 +6,10 @@ import numpy as np
 
 from polars_scale import arguments
 from polars_scale.kernels import normal
+from polars_scale.kernels.indices import offsets_of
+from polars_scale.kernels.rows import Array, Rows
 from polars_scale.kernels.search import search
-from polars_scale.kernels.segments import Array, Rows, Segments, offsets_of
+from polars_scale.kernels.segments import Segments
 from polars_scale.scalers.base import Learned, Scaling
 from polars_scale.statistics.sample import Sample, between
 

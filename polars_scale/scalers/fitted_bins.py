@@ -7,8 +7,9 @@ import numpy as np
 
 from polars_scale import arguments
 from polars_scale.kernels import decimals
+from polars_scale.kernels.indices import offsets_of
 from polars_scale.kernels.search import class_offsets
-from polars_scale.kernels.segments import Segments, offsets_of
+from polars_scale.kernels.segments import Segments
 from polars_scale.scalers.bins import MAX_BINS, Bins
 from polars_scale.statistics.clusters import kmeans_edges
 from polars_scale.statistics.requests import Extremes, Tally

@@ -11,7 +11,9 @@ import polars as pl
 from polars_scale import arguments
 from polars_scale.bridge.columns import DataType
 from polars_scale.kernels import decimals
-from polars_scale.kernels.segments import Array, Group, Rows, Segments, offsets_of
+from polars_scale.kernels.indices import offsets_of
+from polars_scale.kernels.rows import Array, Group, Rows
+from polars_scale.kernels.segments import Segments
 from polars_scale.scalers.base import Learned, Scaling, Unfittable
 from polars_scale.scalers.bins import MAX_BINS, Bins
 from polars_scale.statistics.requests import Extremes

@@ -10,7 +10,8 @@ import polars as pl
 from polars_scale.bridge import columns
 from polars_scale.errors import DataError, bad_value
 from polars_scale.kernels import buffers
-from polars_scale.kernels.segments import Array, Group, Rows, Segments
+from polars_scale.kernels.rows import Array, Group, Rows
+from polars_scale.kernels.segments import Segments
 from polars_scale.kernels.threads import BLOCK, QUICK_BLOCK, blocks, in_parallel
 from polars_scale.scalers.base import INFINITE, Learned, Scaling, Unfittable, concatenated
 from polars_scale.scalers.vectors import UnitNormRows

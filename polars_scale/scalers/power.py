@@ -11,7 +11,7 @@ import numpy as np
 from polars_scale import arguments
 from polars_scale.kernels import logs, power
 from polars_scale.kernels.power import BoxCoxFamily, YeoJohnsonFamily
-from polars_scale.kernels.segments import Array, Rows
+from polars_scale.kernels.rows import Array, Rows
 from polars_scale.scalers.base import INFINITE, Learned, Scaling, Unfittable
 from polars_scale.statistics import likelihood, sketches
 from polars_scale.statistics.sample import Sample

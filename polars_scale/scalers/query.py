@@ -7,7 +7,7 @@ import polars as pl
 from polars_scale.bridge import columns, expressions
 from polars_scale.bridge.unstable import Typed, with_types
 from polars_scale.errors import DataError
-from polars_scale.kernels.segments import Array
+from polars_scale.kernels.rows import Array
 from polars_scale.scalers.base import Scaling
 from polars_scale.scalers.model import Model, learn_statistics
 from polars_scale.statistics.sample import MemorySample, finish

@@ -12,8 +12,10 @@ from polars_scale import arguments
 from polars_scale.bridge import columns, expressions
 from polars_scale.bridge.unstable import Typed, with_types
 from polars_scale.errors import DataError, bad_value
+from polars_scale.kernels.indices import offsets_of
+from polars_scale.kernels.rows import Array, Rows
 from polars_scale.kernels.search import Side, search_each
-from polars_scale.kernels.segments import Array, Rows, Segments, offsets_of
+from polars_scale.kernels.segments import Segments
 from polars_scale.kernels.threads import BLOCK, in_parallel
 from polars_scale.scalers.base import Scaling
 from polars_scale.scalers.model import Model, learn_statistics

@@ -11,7 +11,8 @@ from polars_scale.bridge.columns import DataType
 from polars_scale.bridge.expressions import flatten, regroup
 from polars_scale.errors import DataError, bad_value
 from polars_scale.kernels import buffers
-from polars_scale.kernels.segments import Array, Segments
+from polars_scale.kernels.rows import Array
+from polars_scale.kernels.segments import Segments
 from polars_scale.kernels.threads import QUICK_BLOCK, blocks, in_parallel
 from polars_scale.scalers.affine import NORMS
 from polars_scale.scalers.base import Scaling

@@ -7,7 +7,7 @@ from typing import Protocol
 import polars as pl
 
 from polars_scale.bridge import columns, expressions
-from polars_scale.kernels.segments import Array
+from polars_scale.kernels.rows import Array
 from polars_scale.statistics.sample import MemorySample, Sample, Task, finish
 
 

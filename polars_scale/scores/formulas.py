@@ -9,7 +9,7 @@ import polars as pl
 
 from polars_scale.bridge import columns, expressions
 from polars_scale.kernels import losses
-from polars_scale.kernels.segments import Array, Rows
+from polars_scale.kernels.rows import Array, Rows
 from polars_scale.scores.pairs import Above, Pairs
 from polars_scale.statistics.sample import Sample
 
@@ -155,7 +155,7 @@ def _share(part: pl.Expr, whole: pl.Expr) -> pl.Expr:
 
 def _pinball_loss(alpha: float, error: Any) -> Any:
     """Of an expression or an array."""
-    return error * (alpha - (error < 0))
+    return error.clip(0, None) * alpha + error.clip(None, 0) * (alpha - 1)
 
 
 async def _least_pinball(alpha: float, truths: Sample) -> Array:

@@ -10,7 +10,7 @@ import polars as pl
 from polars_scale.bridge import columns, expressions
 from polars_scale.bridge.unstable import Typed
 from polars_scale.errors import bad_value
-from polars_scale.kernels.segments import Array
+from polars_scale.kernels.rows import Array
 from polars_scale.kernels.threads import blocks, in_parallel
 from polars_scale.scores.aggregates import Aggregates
 from polars_scale.statistics.sample import Task
@@ -59,9 +59,8 @@ class Pairs:
             self.error = exact.cast(pl.Float64).fill_null(NAN)
 
         self._known = truth.is_not_nan()
-        if (
-            not inputs.truth.expr.meta.undo_aliases().meta.is_column()
-        ):  # it may be one value for all rows
+        self._may_be_scalar = not inputs.truth.expr.meta.undo_aliases().meta.is_column()
+        if self._may_be_scalar:  # the mask then gives each term a value for every row
             self._known &= prediction.is_null().is_not_null()
         if weight is not None:
             self._known &= weight.is_not_nan() & (weight != 0)
@@ -78,7 +77,7 @@ class Pairs:
 
     def _unless_weighted(self, term: pl.Expr) -> pl.Expr:
         """The weight carries the mask already, and Polars would work it out again."""
-        return self.counted(term) if self.weight is None else term
+        return self.counted(term) if self.weight is None or self._may_be_scalar else term
 
     def mean(self, term: pl.Expr) -> pl.Expr:
         """The weighted mean of a term."""

@@ -3,8 +3,10 @@
 import numpy as np
 
 from polars_scale.kernels.classes import best_clusters
+from polars_scale.kernels.indices import offsets_of
+from polars_scale.kernels.rows import Array
 from polars_scale.kernels.search import class_offsets
-from polars_scale.kernels.segments import Array, Segments, offsets_of
+from polars_scale.kernels.segments import Segments
 from polars_scale.statistics.requests import Extremes, Tally
 from polars_scale.statistics.sample import Sample, between
 

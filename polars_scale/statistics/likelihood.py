@@ -7,7 +7,7 @@ import numpy as np
 
 from polars_scale.kernels import power
 from polars_scale.kernels.power import BoxCoxFamily
-from polars_scale.kernels.segments import Array, Rows, Term
+from polars_scale.kernels.rows import Array, Rows, Term
 from polars_scale.statistics.requests import Extremes, Sums
 from polars_scale.statistics.sample import Sample
 from polars_scale.statistics.sketches import outline

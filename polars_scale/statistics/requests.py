@@ -8,8 +8,10 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
+from polars_scale.kernels.indices import ranges
+from polars_scale.kernels.rows import Array, Rows, Term
 from polars_scale.kernels.search import split
-from polars_scale.kernels.segments import Array, Rows, Segments, Term, ranges
+from polars_scale.kernels.segments import Segments
 from polars_scale.kernels.threads import BLOCK, blocks, in_parallel
 
 Summary = TypeVar("Summary")

@@ -15,7 +15,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from polars_scale.kernels.ranks import Shortlist, around, at_ranks, few_of
-from polars_scale.kernels.segments import Array, Rows, Segments
+from polars_scale.kernels.rows import Array, Rows
+from polars_scale.kernels.segments import Segments
 from polars_scale.kernels.threads import blocks, in_parallel
 from polars_scale.statistics import selection
 from polars_scale.statistics.requests import (
@@ -190,7 +191,7 @@ class MemorySample(Sample):
         return MemorySample(self._present.map(formula))
 
     def expect_tallies(self) -> None:
-        self._present.sorted  # noqa: B018
+        self._present.sort()
 
     async def count(self) -> Array:
         if self._shortlist:

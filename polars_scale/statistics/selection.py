@@ -14,9 +14,11 @@ from typing import NamedTuple
 import numpy as np
 
 from polars_scale.errors import DataError
+from polars_scale.kernels.indices import offsets_of, ranges
 from polars_scale.kernels.ranks import few_of, sift
+from polars_scale.kernels.rows import Array, Runs, at
 from polars_scale.kernels.search import class_offsets, search, split
-from polars_scale.kernels.segments import Array, Runs, Segments, at, offsets_of, ranges
+from polars_scale.kernels.segments import Segments
 from polars_scale.statistics.requests import Request
 
 _SIGMAS = 3.7

@@ -7,7 +7,8 @@ from typing import cast
 import numpy as np
 
 from polars_scale.kernels.power import BoxCoxFamily
-from polars_scale.kernels.segments import Array, Rows, Runs, Segments
+from polars_scale.kernels.rows import Array, Rows, Runs
+from polars_scale.kernels.segments import Segments
 from polars_scale.kernels.threads import blocks, in_parallel
 from polars_scale.statistics.requests import Additive, Extremes, Sums
 from polars_scale.statistics.sample import MemorySample, Sample

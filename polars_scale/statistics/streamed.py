@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from polars_scale.kernels.ranks import few_of
-from polars_scale.kernels.segments import Array, Segments
+from polars_scale.kernels.rows import Array
+from polars_scale.kernels.segments import Segments
 from polars_scale.statistics import selection
 from polars_scale.statistics.requests import Both, Request, Summary
 from polars_scale.statistics.sample import Formula, Sample

@@ -5,7 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from polars_scale.kernels import windows
-from polars_scale.kernels.segments import Array, Segments
+from polars_scale.kernels.rows import Array
+from polars_scale.kernels.segments import Segments
 from polars_scale.statistics.requests import Extremes, Moments
 from polars_scale.statistics.sample import BasicSample
 
