@@ -55,8 +55,8 @@ def as_array(result: Any) -> np.ndarray:
     return np.asarray(result, dtype=float).squeeze()
 
 
-def compare(case: Case, budget: float = 4.0) -> list[dict[str, Any]]:
-    """A row a peer. Times are medians of interleaved rounds: 3 to 25, as the budget allows."""
+def compare(case: Case, budget: float = 8.0) -> list[dict[str, Any]]:
+    """A row a peer. Times are medians of interleaved rounds: 3 to 60, as the budget allows."""
     ours, our_peak = with_peak(case.run)
     ours, peaks = as_array(ours), []
     for peer in case.peers:
@@ -73,7 +73,7 @@ def compare(case: Case, budget: float = 4.0) -> list[dict[str, Any]]:
     runs = [case.run, *(peer.run for peer in case.peers)]
     first = [seconds(run) for run in runs]
     repeats = max(1, int(0.01 / max(first)))
-    rounds = int(np.clip(budget / (sum(first) * repeats), 3, 25))
+    rounds = int(np.clip(budget / (sum(first) * repeats), 3, 60))
     times = np.median([[seconds(run, repeats) for run in runs] for _ in range(rounds)], axis=0)
     return [
         {

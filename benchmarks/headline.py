@@ -30,6 +30,7 @@ from benchmarks.harness import (
     print_row,
     verdict,
 )
+from polars_scale.bridge.expressions import per_group
 
 ROWS, METRIC_ROWS = 2_000_000, 16_000_000
 NAMES = [f"x{i}" for i in range(8)]
@@ -154,11 +155,9 @@ def like_bare(name: str, *, lazy: bool, over: bool) -> Case:
         return frame.lazy().select(expr).collect() if lazy else frame.select(expr)
 
     peers = [Peer("bare formula", partial(run, BARE[name]), 0.7)]
-    if lazy and name == "standard":  # what Polars takes to hand a column to Python and back
-        unchanged = ALL.implode().map_batches(
-            lambda lists: lists, pl.List(pl.Float64), is_elementwise=True
-        )
-        peers.append(Peer("empty kernel", partial(run, unchanged.explode()), None, None))
+    if lazy and name == "standard":  # what it takes to hand a column to Python and back
+        unchanged = per_group([ALL], lambda inputs, _: inputs[0], pl.Float64)
+        peers.append(Peer("empty kernel", partial(run, unchanged), None, None))
     return Case(partial(run, getattr(ALL.scale, name)()), peers)
 
 
