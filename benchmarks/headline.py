@@ -30,7 +30,6 @@ from benchmarks.harness import (
     print_row,
     verdict,
 )
-from polars_scale.bridge.expressions import per_group
 
 ROWS, METRIC_ROWS = 2_000_000, 16_000_000
 NAMES = [f"x{i}" for i in range(8)]
@@ -154,11 +153,10 @@ def like_bare(name: str, *, lazy: bool, over: bool) -> Case:
         expr = expr.over("g") if over else expr
         return frame.lazy().select(expr).collect() if lazy else frame.select(expr)
 
-    peers = [Peer("bare formula", partial(run, BARE[name]), 0.7)]
-    if lazy and name == "standard":  # what it takes to hand a column to Python and back
-        unchanged = per_group([ALL], lambda inputs, _: inputs[0], pl.Float64)
-        peers.append(Peer("empty kernel", partial(run, unchanged), None, None))
-    return Case(partial(run, getattr(ALL.scale, name)()), peers)
+    return Case(
+        partial(run, getattr(ALL.scale, name)()),
+        [Peer("bare formula", partial(run, BARE[name]), 0.7)],
+    )
 
 
 def fitted(name: str) -> Case:

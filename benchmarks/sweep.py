@@ -49,7 +49,8 @@ ALL = cs.starts_with("x").as_expr()
 def table(rows: int, columns: int = 1, groups: int = 10) -> pl.DataFrame:
     random = np.random.default_rng(1)
     frame = pl.DataFrame({f"x{i}": random.weibull(1.3, rows) * 5 + 0.01 for i in range(columns)})
-    return frame.with_columns(g=random.integers(0, groups, rows))
+    truth = np.random.default_rng(2).gamma(2, 3, rows)
+    return frame.with_columns(g=random.integers(0, groups, rows), y=truth)
 
 
 MILLION = partial(table, 1_000_000)
@@ -171,7 +172,6 @@ def sweep(name: str, operations: list[str]) -> dict[str, dict[str, float]]:
     """Print one input's table, and return its cells."""
     frame = INPUTS[name]()
     n_values = frame.height * frame.select(ALL).width
-    frame = frame.with_columns(y=np.random.default_rng(2).gamma(2, 3, frame.height))
     print_header(name, *INTERFACES)
     rows = {}
     with TemporaryDirectory() as folder:
