@@ -88,10 +88,10 @@ class FittedStep:
         results: dict[str, pl.Series] = {}
         height = len(data[names[0]])
         for alike in by_type.values():
-            joined = end_to_end([data[name] for name in alike])
             rows = np.array([self.first_row[name] for name in alike]).repeat(height)
             if isinstance(group, np.ndarray):
                 rows.reshape(len(alike), height)[:] += group
+            joined = end_to_end([data[name] for name in alike])
             result = self.model.apply(joined, "", rows, inverse=inverse)
             results |= {name: result.slice(i * height, height) for i, name in enumerate(alike)}
         data.update(results)
