@@ -184,11 +184,12 @@ def test_logarithms_keep_their_digits():
         [
             10.0 ** np.arange(-300, 300, 7),
             -(10.0 ** np.arange(-300, 0, 7)),
-            np.linspace(-0.999, 3, 20_001),
             [-1 + 1e-15, 0, 2.0**48 - 2, 2.0**48, math.inf],
         ]
     )
-    assert_allclose(scaled(x, call("log1p")), [math.log1p(v) for v in x], 8e-16)
+    assert_allclose(scaled(x, call("log1p")), [math.log1p(v) for v in x], 4e-16)
+    dense = np.linspace(-0.999, 3, 20_001)  # between the points of the table
+    assert_allclose(scaled(dense, call("log1p")), [math.log1p(v) for v in dense], 8e-16)
     assert scaled([1, 8, 2**40], call("log", 2)) == [0, 3, 40]
     assert scaled([0.001, 1000], call("log", 10)) == [-3, 3]
     assert_allclose(scaled([7, 25], call("log", 3, shift=2)), [2, 3], 1e-15)
