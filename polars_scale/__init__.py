@@ -8,18 +8,15 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-if TYPE_CHECKING:
-    from polars_scale import plot as plot
-    from polars_scale import sklearn as sklearn
-    from polars_scale.batch.profile import profile
-    from polars_scale.batch.score import score
-    from polars_scale.errors import DataError, SavedScalerError
-    from polars_scale.fitted.fit import fit
-    from polars_scale.fitted.scaler import Scaler, load
-    from polars_scale.fitted.steps import Step
-    from polars_scale.namespaces.metrics import metrics
-    from polars_scale.namespaces.scale import scale
-    from polars_scale.namespaces.step import step
+from polars_scale.errors import DataError, SavedScalerError
+from polars_scale.fitted.fit import fit
+from polars_scale.fitted.scaler import Scaler, load
+from polars_scale.fitted.steps import Step
+from polars_scale.namespaces.metrics import metrics
+from polars_scale.namespaces.scale import scale
+from polars_scale.namespaces.step import step
+from polars_scale.reports.profile import profile
+from polars_scale.reports.score import score
 
 __version__ = "0.1.0"
 __all__ = [
@@ -36,44 +33,24 @@ __all__ = [
     "step",
 ]
 
-# Each name is loaded on first use, so that a program pays only for what it calls.
-_HOMES = {
-    "DataError": "errors",
-    "SavedScalerError": "errors",
-    "Scaler": "fitted.scaler",
-    "Step": "fitted.steps",
-    "fit": "fitted.fit",
-    "load": "fitted.scaler",
-    "metrics": "namespaces.metrics",
-    "profile": "batch.profile",
-    "scale": "namespaces.scale",
-    "score": "batch.score",
-    "step": "namespaces.step",
-}
 
-
-def _load(name: str) -> Any:
-    if name in ("plot", "sklearn"):
-        return import_module(f"{__name__}.{name}")
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    globals()[name] = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
-    return globals()[name]
-
-
-def _register(name: str) -> None:
-    namespace: Any = lambda target: _load(name)(target)  # noqa: E731
+def _register(name: str, namespace: Any) -> None:
     pl.api.register_expr_namespace(name)(namespace)
     pl.api.register_series_namespace(name)(namespace)
     pl.api.register_dataframe_namespace(name)(namespace)
     pl.api.register_lazyframe_namespace(name)(namespace)
 
 
-_register("scale")
-_register("metrics")
+_register("scale", scale)
+_register("metrics", metrics)
 
-if not TYPE_CHECKING:  # a type checker would accept any attribute
-    __getattr__ = _load
+if TYPE_CHECKING:
+    from polars_scale import plot as plot
+    from polars_scale import sklearn as sklearn
+else:
 
-    def __dir__() -> list[str]:
-        return sorted({*globals(), *__all__})
+    def __getattr__(name: str) -> Any:
+        """Import `ps.plot` and `ps.sklearn` on first use, since they need extras."""
+        if name not in ("plot", "sklearn"):
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return import_module(f"{__name__}.{name}")

@@ -18,8 +18,8 @@ import polars.selectors as cs
 
 import polars_scale as ps
 from polars_scale.arguments import choice, parse_call
-from polars_scale.batch.sources import is_data_file
 from polars_scale.errors import missing_extra
+from polars_scale.files.sources import is_data_file
 from polars_scale.fitted.saved import UNSEEN
 from polars_scale.scalers.catalog import SCALINGS
 from polars_scale.scores.formulas import FORMULAS

@@ -46,5 +46,5 @@ def flights(flights_folder):
 @pytest.fixture
 def tight_memory(monkeypatch):
     """Tiny batches and budgets, so that small data takes the paths of huge data."""
-    monkeypatch.setattr("polars_scale.batch.passes._BATCH_ROWS", 1500)
-    monkeypatch.setattr("polars_scale.batch.passes._BUDGET_A_COLUMN", 400)
+    monkeypatch.setattr("polars_scale.scheduler.passes._BATCH_ROWS", 1500)
+    monkeypatch.setattr("polars_scale.scheduler.passes._BUDGET_A_COLUMN", 400)

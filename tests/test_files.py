@@ -259,7 +259,7 @@ def test_a_forking_executor_is_refused():
 
 @pytest.mark.parametrize("where", ["pipe", "terminal", "notebook"])
 def test_progress_shows_only_where_someone_watches(where, capsys, monkeypatch):
-    monkeypatch.setattr("polars_scale.batch.progress._QUIET_SECONDS", 0)
+    monkeypatch.setattr("polars_scale.scheduler.progress._QUIET_SECONDS", 0)
     monkeypatch.setattr(sys.stderr, "isatty", lambda: where == "terminal")
     if where == "notebook":
         monkeypatch.setitem(sys.modules, "ipykernel", sys)

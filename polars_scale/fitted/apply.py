@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from polars_scale.batch.keys import KeyIndex
 from polars_scale.bridge.expressions import RowKernel, column, fallible, per_row
 from polars_scale.bridge.selection import require_columns
 from polars_scale.bridge.unstable import Typed, with_types
@@ -17,6 +16,7 @@ from polars_scale.fitted.chain import Chain
 from polars_scale.fitted.steps import SHORT
 from polars_scale.kernels.rows import Array, Group
 from polars_scale.kernels.threads import in_parallel
+from polars_scale.keys import KeyIndex
 
 _GROUP, _VECTOR = "polars_scale group", "polars_scale vector"
 

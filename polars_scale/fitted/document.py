@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from polars_scale.batch.writes import atomically
+from polars_scale.files.atomic import atomically
 
 FORMAT, VERSION = "polars_scale", 1
 MAX_BYTES, MAX_DEPTH = 2**30, 16

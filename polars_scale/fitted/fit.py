@@ -9,18 +9,18 @@ from typing import Any, Literal
 import numpy as np
 
 from polars_scale import arguments
-from polars_scale.batch.keys import KeyIndex
-from polars_scale.batch.sources import Source
-from polars_scale.batch.table import Table
 from polars_scale.bridge.selection import key_names, require_columns
 from polars_scale.errors import DataError
+from polars_scale.files.sources import Source
 from polars_scale.fitted.plan import fit_plan, plan_steps
 from polars_scale.fitted.saved import UNSEEN
 from polars_scale.fitted.scaler import Scaler
 from polars_scale.fitted.steps import FittedStep, Step
 from polars_scale.kernels.rows import Array
 from polars_scale.kernels.segments import Segments
+from polars_scale.keys import KeyIndex
 from polars_scale.scalers.base import concatenated
+from polars_scale.scheduler.table import Table
 
 
 def fit(
@@ -62,32 +62,43 @@ def fit(
     >>> scaler.transform(pl.DataFrame({"store": ["b"], "sales": [40]})).rows()
     [('b', 2.0)]
     """
-    given = _flat(steps)
+    with Table("fit", source, executor, progress, read_options) as table:
+        return fit_table(table, _flat(steps), by=by, unseen=unseen, min_group_size=min_group_size)
+
+
+def fit_table(
+    table: Table,
+    steps: list[Step],
+    *,
+    by: str | Sequence[str] | None,
+    unseen: str,
+    min_group_size: int,
+) -> Scaler:
+    """`fit`, on a source that is already open."""
     arguments.choice("unseen", unseen, UNSEEN)
     min_group_size = arguments.integer("min_group_size", min_group_size, 1)
-    with Table("fit", source, executor, progress, read_options) as table:
-        items = [item for step in given for item in step.columns]
-        selections = [expr for step in given for expr in step.selection.values()]
-        schema = table.schema([*items, *selections])
-        keys = key_names("fit", schema, by)
-        require_columns("fit", schema, (item for item in items if isinstance(item, str)))
-        plan = plan_steps(given, schema, keys)
-        table.require_rowwise(selections, schema)
-        if not keys:
-            return Scaler(_with_values(fit_plan(plan, table, None, schema)), None, unseen)
+    items = [item for step in steps for item in step.columns]
+    selections = [expr for step in steps for expr in step.selection.values()]
+    schema = table.schema([*items, *selections])
+    keys = key_names("fit", schema, by)
+    require_columns("fit", schema, (item for item in items if isinstance(item, str)))
+    plan = plan_steps(steps, schema, keys, table.never_selected)
+    table.require_rowwise(selections, schema)
+    if not keys:
+        return Scaler(_with_values(fit_plan(plan, table, None, schema)), None, unseen)
 
-        groups, sizes = table.groups(keys)
-        if groups.is_empty():
-            raise DataError("fit: the source has no rows, so no values to fit")
-        index, large = KeyIndex(groups), (sizes >= min_group_size).to_numpy()
-        own: Sequence[FittedStep | None] = [None] * len(plan)
-        shared = own
-        if large.any():
-            own = fit_plan(
-                plan, table, index if large.all() else KeyIndex(groups.filter(large)), schema
-            )
-        if unseen == "global" or not large.all():
-            shared = fit_plan(plan, table, None, schema)
+    groups, sizes = table.groups(keys)
+    if groups.is_empty():
+        raise DataError("fit: the source has no rows, so no values to fit")
+    index, large = KeyIndex(groups), (sizes >= min_group_size).to_numpy()
+    own: Sequence[FittedStep | None] = [None] * len(plan)
+    shared = own
+    if large.any():
+        own = fit_plan(
+            plan, table, index if large.all() else KeyIndex(groups.filter(large)), schema
+        )
+    if unseen == "global" or not large.all():
+        shared = fit_plan(plan, table, None, schema)
     merged = [_with_fallback(*pair, large, unseen) for pair in zip(own, shared, strict=True)]
     return Scaler(_with_values(merged), index, unseen)
 

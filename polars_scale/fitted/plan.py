@@ -9,19 +9,19 @@ from typing import NamedTuple
 
 import polars as pl
 
-from polars_scale.batch.keys import KeyIndex
-from polars_scale.batch.passes import Stream, learn
-from polars_scale.batch.table import Table
 from polars_scale.bridge.columns import is_number, unnamed
 from polars_scale.bridge.selection import columns_read, one_column, require_columns, resolve
 from polars_scale.errors import DataError
 from polars_scale.fitted.chain import Chain
 from polars_scale.fitted.steps import SHORT, FittedStep, Step, result_type
 from polars_scale.kernels.rows import Group
+from polars_scale.keys import KeyIndex
 from polars_scale.scalers.base import Learned, concatenated
 from polars_scale.scalers.model import learn_statistics
 from polars_scale.scalers.query import check_role
 from polars_scale.scalers.vectors import UnitNormRows
+from polars_scale.scheduler.passes import Stream, learn
+from polars_scale.scheduler.table import Table
 
 _WIDE = 32
 _SELECTION = "polars_scale selection"
@@ -41,13 +41,15 @@ class Planned(NamedTuple):
         return FittedStep(self.step.scaling, self.columns, self.vector, learned)
 
 
-def plan_steps(steps: list[Step], schema: pl.Schema, keys: list[str]) -> list[Planned]:
+def plan_steps(
+    steps: list[Step], schema: pl.Schema, keys: list[str], skipped: list[str]
+) -> list[Planned]:
     """Resolve the columns, check every type, and order the work."""
     types, plan = dict(schema), []
     ready_at: dict[str, int] = {}
     for step in steps:
         scaling = step.scaling
-        names = resolve(scaling.name, schema, step.columns, never=keys)
+        names = resolve(scaling.name, schema, step.columns, never=[*keys, *skipped])
         if clash := set(names) & set(keys):
             raise ValueError(f"column {clash.pop()!r} is a key, so it cannot be scaled")
         takes_rows = isinstance(scaling, UnitNormRows)

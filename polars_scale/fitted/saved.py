@@ -9,13 +9,13 @@ import numpy as np
 import polars as pl
 
 from polars_scale import arguments
-from polars_scale.batch.keys import KeyIndex
 from polars_scale.errors import SavedScalerError
 from polars_scale.fitted import document
 from polars_scale.fitted.steps import FittedStep
 from polars_scale.kernels.indices import offsets_of
 from polars_scale.kernels.rows import Array
 from polars_scale.kernels.segments import Segments
+from polars_scale.keys import KeyIndex
 from polars_scale.scalers.base import Learned, Scaling
 from polars_scale.scalers.catalog import SCALINGS
 from polars_scale.scalers.model import statistics_are_finite

@@ -12,16 +12,16 @@ from typing import Any, Literal, TypeVar
 import polars as pl
 
 from polars_scale import arguments
-from polars_scale.batch.keys import KeyIndex
-from polars_scale.batch.sources import Source
-from polars_scale.batch.table import Table
-from polars_scale.batch.writes import rewrite_files
 from polars_scale.bridge.expressions import Column, to_expr
 from polars_scale.bridge.selection import Columns, listed, resolve
+from polars_scale.files.sources import Source
 from polars_scale.fitted import saved, stats
 from polars_scale.fitted.apply import Groups, Transform
 from polars_scale.fitted.chain import Chain
 from polars_scale.fitted.steps import FittedStep
+from polars_scale.keys import KeyIndex
+from polars_scale.scheduler.rewrite import rewrite_files
+from polars_scale.scheduler.table import Table
 
 Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
 

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import polars as pl
 
-from polars_scale.batch.keys import KeyIndex
 from polars_scale.fitted.steps import FittedStep
 from polars_scale.kernels.segments import Segments
+from polars_scale.keys import KeyIndex
 
 _SCHEMA = {"step": pl.String, "column": pl.String, "statistic": pl.String, "value": pl.Float64}
 

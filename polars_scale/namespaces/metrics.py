@@ -10,8 +10,8 @@ import polars as pl
 from polars_scale.bridge.expressions import to_expr
 from polars_scale.bridge.selection import Columns, one_column
 from polars_scale.namespaces.metric_methods import MetricMethods, Missing, Prediction, Weights
+from polars_scale.reports.report import Metrics, Report
 from polars_scale.scores.metric import Metric, scored
-from polars_scale.scores.report import Metrics, Report
 
 Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
 

@@ -14,6 +14,7 @@ from polars_scale.bridge.expressions import Column, to_expr
 from polars_scale.bridge.selection import Columns
 from polars_scale.namespaces.affine import AffineMethods, Result
 from polars_scale.namespaces.vocabulary import ScaleMethods
+from polars_scale.reports.profile import profile
 from polars_scale.scalers.affine import Robust
 from polars_scale.scalers.base import Scaling
 from polars_scale.scalers.query import row_selection, scaled, scaled_series
@@ -151,8 +152,6 @@ class FrameScale:
         >>> frame.scale.profile().select("column", "suggestion").rows()
         [('stars', 'min_max'), ('same', None)]
         """
-        from polars_scale.batch.profile import profile  # keeps the package's import quick
-
         return profile(self._frame, columns)
 
 

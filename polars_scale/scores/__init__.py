@@ -1,1 +1,1 @@
-"""Regression metrics: their formulas, the rows that count, and the report."""
+"""Regression metrics: their formulas, and the rows that count."""

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from polars_scale.batch.text import parse_keys
 from polars_scale.bridge.columns import unnamed
 from polars_scale.errors import DataError
+from polars_scale.files.text import parse_keys
 from polars_scale.kernels.indices import offsets_of
 from polars_scale.kernels.rows import Array
 from polars_scale.kernels.threads import blocks, in_parallel

@@ -18,9 +18,9 @@ from typing import Any, NamedTuple, TextIO
 
 import polars as pl
 
-from polars_scale.batch.text import MISSING, option, parse_numbers
 from polars_scale.bridge.expressions import column, per_row
 from polars_scale.errors import DataError
+from polars_scale.files.text import MISSING, option, parse_numbers
 
 _SEPARATORS = ",;\t|"
 _HEAD_ROWS = 1000

@@ -8,14 +8,14 @@ from typing import Any, Literal
 
 import polars as pl
 
-from polars_scale.batch.aggregates import in_passes
-from polars_scale.batch.keys import KeyIndex
-from polars_scale.batch.sources import Source
-from polars_scale.batch.table import Table
 from polars_scale.bridge.columns import is_number
 from polars_scale.bridge.expressions import to_expr
 from polars_scale.bridge.selection import Columns, columns_read, listed, require_columns
-from polars_scale.scores.report import Metrics, Report
+from polars_scale.files.sources import Source
+from polars_scale.keys import KeyIndex
+from polars_scale.reports.in_passes import in_passes
+from polars_scale.reports.report import Metrics, Report
+from polars_scale.scheduler.table import Table
 
 
 def score(

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from polars_scale.batch.keys import KeyIndex
-from polars_scale.batch.passes import Stream, learn
-from polars_scale.batch.table import Table
 from polars_scale.bridge.columns import to_series
 from polars_scale.kernels.rows import Array, Group
 from polars_scale.kernels.segments import Segments
+from polars_scale.keys import KeyIndex
+from polars_scale.reports.report import Report
+from polars_scale.scheduler.passes import Stream, learn
+from polars_scale.scheduler.table import Table
 from polars_scale.scores.aggregates import Names, median
-from polars_scale.scores.report import Report
 from polars_scale.statistics.requests import Additive, Request
 from polars_scale.statistics.sample import Sample, Task
 

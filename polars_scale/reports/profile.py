@@ -11,16 +11,16 @@ import numpy as np
 import polars as pl
 import polars.selectors as cs
 
-from polars_scale.batch.passes import Stream, learn
-from polars_scale.batch.sources import Source
-from polars_scale.batch.table import Table
 from polars_scale.bridge.columns import require_numbers
 from polars_scale.bridge.selection import Columns, listed, resolve
+from polars_scale.files.sources import Source
 from polars_scale.kernels.rows import Array, Group, Rows
 from polars_scale.kernels.segments import Segments
 from polars_scale.scalers.base import Scaling
 from polars_scale.scalers.model import learn_statistics
 from polars_scale.scalers.power import BoxCox, Log1p, YeoJohnson
+from polars_scale.scheduler.passes import Stream, learn
+from polars_scale.scheduler.table import Table
 from polars_scale.statistics.requests import Additive, Sums
 from polars_scale.statistics.sample import Sample
 
@@ -60,8 +60,11 @@ def profile(
     """
     with Table("profile", source, executor, progress, read_options) as table:
         schema = table.schema([cs.numeric()] if columns is None else listed(columns))
-        numeric = cs.expand_selector(schema, cs.numeric())
-        names = list(numeric) if columns is None else resolve("profile", schema, columns)
+        skipped = table.never_selected
+        if columns is None:
+            names = list(cs.expand_selector(schema, cs.numeric() - cs.by_name(skipped)))
+        else:
+            names = resolve("profile", schema, columns, never=skipped)
         for name in names:
             require_numbers("profile", name, schema[name])
         facts = learn(table, None, _Reader(names, names), [_describe] * len(names)) if names else []

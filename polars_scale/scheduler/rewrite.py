@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-import uuid
-from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Collection
 from functools import partial
 from pathlib import Path
 
@@ -14,33 +12,16 @@ import polars as pl
 import polars.selectors as cs
 
 from polars_scale import arguments
-from polars_scale.batch.sources import FilePartition
-from polars_scale.batch.table import Table
+from polars_scale.files.atomic import atomically
+from polars_scale.files.sources import FilePartition
 from polars_scale.kernels import buffers
+from polars_scale.scheduler.table import Table
 
 _PARTIAL = re.compile(r"\.(.*)\.[0-9a-f]{12}\.partial")
 
 
 Transform = Callable[[pl.DataFrame, Collection[str]], pl.DataFrame]
 """Takes a batch, and the columns that are a file's text. It must pickle."""
-
-
-@contextmanager
-def atomically(path: Path) -> Iterator[Path]:
-    """A hidden file to write, which takes the final name once it is whole and on disk."""
-    path = path.resolve()
-    temporary = path.with_name(f".{path.name[:50]}.{uuid.uuid4().hex[:12]}.partial")
-    if not path.parent.is_dir():
-        raise FileNotFoundError(f"cannot write {path}: its folder does not exist")
-    try:
-        yield temporary
-        with temporary.open("rb+") as file:
-            os.fsync(file.fileno())
-        if path.exists():
-            temporary.chmod(path.stat().st_mode)
-        temporary.replace(path)
-    finally:
-        temporary.unlink(missing_ok=True)
 
 
 def rewrite_files(

@@ -11,21 +11,21 @@ from typing import Any, TypeVar
 
 import polars as pl
 
-from polars_scale.batch.csv import CsvFormat
-from polars_scale.batch.keys import key_type
-from polars_scale.batch.progress import Progress
-from polars_scale.batch.sources import (
+from polars_scale.bridge import unstable
+from polars_scale.bridge.expressions import column
+from polars_scale.bridge.selection import require_columns
+from polars_scale.errors import DataError
+from polars_scale.files.csv import CsvFormat
+from polars_scale.files.sources import (
     FilePartition,
     FramePartition,
     Partition,
     Source,
     partitions_of,
 )
-from polars_scale.batch.text import parse_keys, typed_keys
-from polars_scale.bridge import unstable
-from polars_scale.bridge.expressions import column
-from polars_scale.bridge.selection import require_columns
-from polars_scale.errors import DataError
+from polars_scale.files.text import parse_keys, typed_keys
+from polars_scale.keys import key_type
+from polars_scale.scheduler.progress import Progress
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -62,6 +62,11 @@ class Table:
             case [FramePartition(frame=pl.DataFrame() as frame)] if self.executor is None:
                 return frame
         return None
+
+    @property
+    def never_selected(self) -> list[str]:
+        """The columns that identify rows, which a selector skips."""
+        return []
 
     def schema(self, used: Sequence[str | pl.Expr]) -> pl.Schema:
         """The first partition's columns, for the names and expressions that will be `used`.

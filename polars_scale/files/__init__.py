@@ -1,0 +1,1 @@
+"""Files: finding them, settling their layout, reading them and writing them safely."""

@@ -1,0 +1,1 @@
+"""Tables for people: the report of metrics, and the profile of columns."""
