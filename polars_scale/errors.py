@@ -1,10 +1,14 @@
 """The errors that this package raises, besides ValueError and TypeError for bad arguments."""
 
+from typing import TypeAlias
+
 from polars.exceptions import InvalidOperationError
 
+DataError: TypeAlias = InvalidOperationError
+"""The data cannot be scaled or scored: a wrong type, a bad value or an unseen group.
 
-class DataError(InvalidOperationError):
-    """The data cannot be scaled or scored: a wrong type, a bad value or an unseen group."""
+It is Polars' own class, because a native expression can raise no other.
+"""
 
 
 class SavedScalerError(DataError, ValueError):

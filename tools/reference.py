@@ -20,6 +20,9 @@ HEAD = """\
 Written from the docstrings by `python -m tools.reference`. The examples assume
 `import polars as pl`, `import polars.selectors as cs` and `import polars_scale as ps`.
 [Rules](rules.md) has what holds for every operation."""
+DATA_ERROR = """\
+The data cannot be scaled or scored: a wrong type, a bad value or an unseen group. It is another
+name for Polars' `InvalidOperationError`."""
 
 
 def members(kind: type) -> list[tuple[str, Any]]:
@@ -28,9 +31,13 @@ def members(kind: type) -> list[tuple[str, Any]]:
     return [(name, member) for name, member in found if not name.startswith("_")]
 
 
+def exported(module: Any) -> list[tuple[str, Any]]:
+    return [(name, getattr(module, name)) for name in module.__all__]
+
+
 def signature(member: Any) -> str:
     if isinstance(member, property) or (
-        inspect.isclass(member) and member is not ps.sklearn.ScaleTransformer
+        inspect.isclass(member) and member.__name__ not in ps.sklearn.__all__
     ):
         return ""
     parameters = inspect.signature(member).parameters.values()
@@ -39,7 +46,8 @@ def signature(member: Any) -> str:
 
 
 def markdown(member: Any) -> Iterator[str]:
-    summary, *sections = re.split(r"\n\n(\w+)\n-+\n", inspect.getdoc(member))
+    text = DATA_ERROR if member is ps.DataError else inspect.getdoc(member)
+    summary, *sections = re.split(r"\n\n(\w+)\n-+\n", text)
     yield summary
     for title, body in zip(sections[::2], sections[1::2], strict=True):
         if title == "Examples":
@@ -57,15 +65,10 @@ def page() -> str:
     sections = [
         ("Scalers", ScaleMethods, "scale.", members(QueryScale) + members(FrameScale)),
         ("Metrics", MetricMethods, "metrics.", members(MetricMethods) + members(FrameMetrics)),
-        ("Functions and classes", None, "ps.", [(name, getattr(ps, name)) for name in ps.__all__]),
+        ("Functions and classes", None, "ps.", exported(ps)),
         ("Fitted scalers", None, "Scaler.", members(ps.Scaler)),
-        (
-            "Charts",
-            None,
-            "ps.plot.",
-            [(f.__name__, f) for f in (ps.plot.distributions, ps.plot.errors)],
-        ),
-        ("scikit-learn", None, "ps.sklearn.", [("ScaleTransformer", ps.sklearn.ScaleTransformer)]),
+        ("Charts", None, "ps.plot.", exported(ps.plot)),
+        ("scikit-learn", None, "ps.sklearn.", exported(ps.sklearn)),
     ]
     blocks = [HEAD]
     for title, shared, prefix, entries in sections:

@@ -43,6 +43,16 @@ def per_row(inputs: Sequence[pl.Expr], kernel: RowKernel, dtype: DataType) -> pl
     )
 
 
+def raise_if(condition: pl.Expr, message: str | pl.Expr) -> pl.Expr:
+    """A native expression that raises `DataError` where `condition` holds, and is null elsewhere.
+
+    Polars has no operation that raises, so this casts the message to a number: the failed cast
+    quotes it. Attach the result to a value with `fill_null`.
+    """
+    text = pl.lit(message) if isinstance(message, str) else message
+    return pl.when(condition).then(text).cast(pl.Int8)
+
+
 def fallible(expr: pl.Expr, dtype: DataType) -> pl.Expr:
     """Tell the optimizer that `expr` can raise, so that it never sees rows that were removed.
 

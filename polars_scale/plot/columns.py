@@ -1,7 +1,4 @@
-"""Charts, aggregated in Polars so that their size does not grow with the data. Needs `plot`.
-
-Users' names appear only as titles, never as fields, so Vega-Lite reads nothing into them.
-"""
+"""Charts of the values in columns: before and after scaling, and against the truth."""
 
 from __future__ import annotations
 
@@ -9,19 +6,15 @@ from collections.abc import Sequence
 from itertools import product
 from typing import Any, NamedTuple, cast
 
+import altair as alt
 import numpy as np
 import polars as pl
 
 from polars_scale.bridge.columns import is_number, require_numbers
 from polars_scale.bridge.expressions import column
 from polars_scale.bridge.selection import Columns, key_names, require_columns, resolve
-from polars_scale.errors import DataError, missing_extra
+from polars_scale.errors import DataError
 from polars_scale.fitted.scaler import Scaler
-
-try:
-    import altair as alt
-except ImportError as error:
-    raise missing_extra("polars_scale.plot", "plot") from error
 
 _BARS, _CELLS = 40, 30
 _MAX_COLUMNS, _MAX_GROUPS = 50, 12

@@ -1,4 +1,4 @@
-"""Steps as a scikit-learn transformer. Needs the `sklearn` extra."""
+"""Steps as a scikit-learn transformer."""
 
 from __future__ import annotations
 
@@ -8,16 +8,11 @@ from typing import Any, Literal, Self
 
 import numpy as np
 import polars as pl
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
 
-from polars_scale.errors import missing_extra
 from polars_scale.fitted.fit import fit
 from polars_scale.fitted.steps import Step
-
-try:
-    from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
-    from sklearn.utils.validation import check_is_fitted, validate_data
-except ImportError as error:
-    raise missing_extra("polars_scale.sklearn", "sklearn") from error
 
 
 class ScaleTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
