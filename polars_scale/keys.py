@@ -11,23 +11,10 @@ import numpy as np
 import polars as pl
 
 from polars_scale.bridge.columns import unnamed
-from polars_scale.errors import DataError
-from polars_scale.files.text import parse_keys
+from polars_scale.files.keys import as_key
 from polars_scale.kernels.indices import offsets_of
 from polars_scale.kernels.rows import Array
 from polars_scale.kernels.threads import blocks, in_parallel
-
-_TEXT = (pl.String, pl.Categorical, pl.Enum)
-_OTHER_KEYS = (pl.Boolean, pl.Date, pl.Datetime, pl.Time, pl.Duration)
-
-
-def key_type(name: str, dtype: pl.DataType) -> pl.DataType:
-    """The type that keys are kept in."""
-    if dtype in _TEXT or dtype == pl.Null:
-        return pl.String()
-    if dtype.is_numeric() or dtype in _OTHER_KEYS:
-        return dtype
-    raise DataError(f"cannot group by column {name!r} of type {dtype}; cast it to text or a number")
 
 
 class KeyIndex:
@@ -46,7 +33,7 @@ class KeyIndex:
         The keys named in `as_text` come from a file's text, and are parsed.
         """
         pairs = [
-            _as_key(name, unnamed(given), known, is_text=name in as_text)
+            as_key(name, unnamed(given), known, is_text=name in as_text)
             for name, given, known in zip(self.names, columns, self.columns, strict=True)
         ]
         if not self.n_groups:
@@ -127,36 +114,3 @@ def _hashed(keys: list[pl.Series], seed: int) -> Array:
         else pl.DataFrame({str(i): k for i, k in enumerate(keys)})
     )
     return frame.hash_rows(seed).to_numpy()
-
-
-def _as_key(
-    name: str, given: pl.Series, known: pl.Series, *, is_text: bool
-) -> tuple[pl.Series, Any]:
-    """`given` in the type of the known keys, and where that kept its value."""
-    have, want = given.dtype, known.dtype
-    if have == pl.String and (is_text or want.is_temporal()):
-        keys, is_missing = parse_keys(given, want)
-        if want == pl.String and not keys.equals(given):  # padding counts if the fit saw it
-            keys = given.zip_with(given.is_in(known.implode()).fill_null(False), keys)
-        return keys, (keys.is_not_null() | is_missing).to_numpy()
-    if have == want:
-        return given, True
-    if have in _TEXT and want == pl.String:
-        return given.cast(want), True
-    if have == pl.Null or known.null_count() == len(known):
-        return known.clear(len(given)), given.is_null().to_numpy()
-    days = (pl.Date, pl.Datetime)
-    if not (
-        (have.is_numeric() and want.is_numeric())
-        or (have in days and want in days and _is_zoned(have) == _is_zoned(want))
-        or have.base_type() is want.base_type() is pl.Duration
-    ):
-        raise DataError(
-            f"key column {name!r} has type {have}, but had type {want} in the fit; cast it"
-        )
-    keys = given.cast(want, strict=False)
-    return keys, keys.cast(have, strict=False).eq_missing(given).to_numpy()
-
-
-def _is_zoned(dtype: pl.DataType) -> bool:
-    return isinstance(dtype, pl.Datetime) and dtype.time_zone is not None

@@ -20,7 +20,7 @@ import polars as pl
 
 from polars_scale.bridge.expressions import column, per_row
 from polars_scale.errors import DataError
-from polars_scale.files.text import MISSING, option, parse_numbers
+from polars_scale.files.text import MISSING_MARKERS, option, parse_numbers
 
 _SEPARATORS = ",;\t|"
 _HEAD_ROWS = 1000
@@ -190,7 +190,7 @@ class CsvFormat:
     def _missing(self, name: str) -> list[str]:
         given = self._null_values
         given = given.get(name, []) if isinstance(given, Mapping) else given
-        return [*MISSING, *([given] if isinstance(given, str) else given)]
+        return [*MISSING_MARKERS, *([given] if isinstance(given, str) else given)]
 
     def _uses_decimal_comma(self, text: pl.LazyFrame, names: list[str]) -> bool:
         """From the columns in use, else from any: the first rows if they tell, else all."""

@@ -16,7 +16,7 @@ import polars as pl
 
 from polars_scale.errors import DataError
 from polars_scale.files.csv import CsvFormat
-from polars_scale.files.text import typed_folder_keys
+from polars_scale.files.keys import typed_folder_keys
 
 OneSource = pl.DataFrame | pl.LazyFrame | str | os.PathLike[str]
 Source = OneSource | Sequence[OneSource]

@@ -5,7 +5,7 @@ import polars as pl
 
 from polars_scale.errors import DataError
 
-MISSING = ["", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "<NA>", "\\N"]
+MISSING_MARKERS = ["", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "<NA>", "\\N"]
 
 
 def option(name: str, example: object, lead: str) -> str:
@@ -18,7 +18,7 @@ def parse_numbers(
 ) -> pl.Series:
     """Cells as numbers. A cell that is neither a number nor missing is an error."""
     cells = inputs[0]
-    if not comma and dtype != pl.Boolean and missing == MISSING:  # clean cells need only a cast
+    if not comma and dtype != pl.Boolean and missing == MISSING_MARKERS:
         numbers = cells.cast(dtype, strict=False)
         if numbers.null_count() == cells.null_count():
             return _unless_rounded(name, cells, numbers)
@@ -58,41 +58,6 @@ def _unless_rounded(name: str, cells: pl.Series, numbers: pl.Series) -> pl.Serie
                 f'pass read_options={{"schema_overrides": {{{name!r}: pl.Int64}}}}'
             )
     return numbers
-
-
-def parse_keys(cells: pl.Series, dtype: pl.DataType) -> tuple[pl.Series, pl.Series]:
-    """Cells as keys of a type (null if they are not), and which cells are missing.
-
-    Among text keys, "NA" is a name like any other.
-    """
-    text = cells.str.strip_chars()
-    is_missing = text.is_in([""] if dtype == pl.String else MISSING).fill_null(True)
-    text = text.set(is_missing, None)
-    keys = _from_text(text, dtype)
-    if dtype.is_numeric() and keys.null_count() > text.null_count():  # such as 1.0, or 1,5
-        floats = text.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
-        same = floats.cast(dtype, strict=False)
-        keys = keys.fill_null(same.set((same != floats).fill_null(False), None))
-    return keys, is_missing
-
-
-def typed_keys(cells: pl.Series) -> pl.Series:
-    """Keys as numbers, dates or Booleans if that loses none of their text; else as text."""
-    text = cells.str.strip_chars().str.to_lowercase()
-    for dtype in (pl.Int64(), pl.Float64(), pl.Date(), pl.Boolean()):
-        keys, is_missing = parse_keys(cells, dtype)
-        if not is_missing.all() and (keys.cast(pl.String).eq_missing(text) | is_missing).all():
-            return keys
-    return parse_keys(cells, pl.String())[0]
-
-
-def typed_folder_keys(values: pl.Series) -> pl.Series:
-    """The values of `key=value` folders, typed as Polars' own scanners type them."""
-    for dtype in (pl.Int64(), pl.Float64(), pl.Boolean(), pl.Date()):
-        typed = _from_text(values, dtype)
-        if typed.null_count() == values.null_count():
-            return typed
-    return values
 
 
 def _from_text(text: pl.Series, dtype: pl.DataType) -> pl.Series:

@@ -13,9 +13,10 @@ import polars as pl
 
 from polars_scale.bridge import unstable
 from polars_scale.bridge.expressions import column
-from polars_scale.bridge.selection import require_columns
+from polars_scale.bridge.selection import Columns, require_columns
 from polars_scale.errors import DataError
 from polars_scale.files.csv import CsvFormat
+from polars_scale.files.keys import key_type, parse_keys, typed_keys
 from polars_scale.files.sources import (
     FilePartition,
     FramePartition,
@@ -23,8 +24,6 @@ from polars_scale.files.sources import (
     Source,
     partitions_of,
 )
-from polars_scale.files.text import parse_keys, typed_keys
-from polars_scale.keys import key_type
 from polars_scale.scheduler.progress import Progress
 
 Item = TypeVar("Item")
@@ -68,7 +67,7 @@ class Table:
         """The columns that identify rows, which a selector skips."""
         return []
 
-    def schema(self, used: Sequence[str | pl.Expr]) -> pl.Schema:
+    def schema(self, used: Sequence[str | pl.Expr], by: Columns | None = None) -> pl.Schema:
         """The first partition's columns, for the names and expressions that will be `used`.
 
         Expressions and selectors depend on types, so for them every partition is read, and may
