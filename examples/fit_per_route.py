@@ -36,4 +36,6 @@ predictions = test.with_columns(model=model.predict(test[features]), route_mean=
 )
 
 print("\nIn minutes, from October on. n_missing counts the flights on new routes:")
-print(predictions.metrics.report("air_time", ["model", "route_mean"], by="origin", missing="drop"))
+print(
+    predictions.metrics.report("air_time", ["model", "route_mean"], by="origin", missing="common")
+)

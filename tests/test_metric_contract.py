@@ -6,6 +6,7 @@ import re
 import polars as pl
 import polars.selectors as cs
 import pytest
+from metric_modes import same, score
 from operations import METRICS, STREAMING_METRICS, both_engines, call, ids
 from polars.exceptions import InvalidOperationError
 
@@ -15,30 +16,6 @@ from polars_scale.scores.formulas import FORMULAS
 every = pytest.mark.parametrize("op", METRICS, ids=ids(METRICS))
 weighted = pytest.mark.parametrize("weights", [None, "w"])
 Y = pl.col("y")
-
-
-def same(a, b):
-    return a == b or (None not in (a, b) and a == pytest.approx(b, rel=1e-10, nan_ok=True))
-
-
-def score(frame, op, **options):
-    """The metric, after checking that a query, a group, a report and passes all agree."""
-    expr = op.on(Y.metrics, "p", **options)
-    result = both_engines(frame, lambda f: f.select(expr))
-    assert result.schema == {"y": pl.Float64}
-    value = result.item()
-    one_group = frame.with_columns(g=0)
-    for grouped in (
-        both_engines(one_group, lambda f: f.group_by("g").agg(expr)),
-        both_engines(one_group, lambda f: f.select(expr.over("g"))),
-    ):
-        assert all(same(other, value) for other in grouped["y"])
-    report = frame.metrics.report("y", "p", metrics=op.text, **options)
-    failed = report["n"][0] == 0 and report["n_missing"][0] > 0
-    assert same(report[0, -1], math.nan if failed else value)
-    in_passes = ps.score([frame[:2], frame[2:]], "y", "p", metrics=op.text, **options)
-    assert all(same(a, b) for a, b in zip(in_passes.row(0), report.row(0), strict=True))
-    return value
 
 
 def test_the_suite_covers_every_public_method():
@@ -182,13 +159,30 @@ def test_a_constant_truth_and_one_row(op, weights):
     assert score(frame[:1], op, weights=weights) is None
 
 
+NEED_A_VARIANCE = ("r2", "adjusted_r2", "explained_variance")
+NEED_LOGARITHMS = ("msle", "rmsle", "log_cosh", "_deviance")
+
+
 @pytest.mark.parametrize("op", STREAMING_METRICS, ids=ids(STREAMING_METRICS))
 @weighted
-def test_sums_of_row_terms_stream(op, weights, frame):
+def test_arithmetic_row_terms_call_no_python(op, weights, frame):
+    plan = frame.lazy().select(op.on(Y.metrics, "p", weights=weights)).explain()
+    needs_numpy = op.name.endswith(NEED_LOGARITHMS) or bool(weights and op.name in NEED_A_VARIANCE)
+    assert ("python" in plan) == needs_numpy
+
+
+@pytest.mark.parametrize("op", STREAMING_METRICS, ids=ids(STREAMING_METRICS))
+@weighted
+@pytest.mark.parametrize("dtype", [pl.Float64, pl.Int64], ids=str)
+def test_sums_of_row_terms_stream(op, weights, dtype, frame):
+    frame = frame.cast({"y": dtype})
+
     def nodes(query):
         graph = query.show_graph(engine="streaming", plan_stage="physical", raw_output=True)
         return set(re.findall(r'label="([\w-]+)', graph))
 
+    if weights and op.name in NEED_A_VARIANCE:
+        pytest.skip("a weighted variance takes two passes")
     expr, streaming = (
         op.on(Y.metrics, "p", weights=weights),
         {"in-memory-source", "in-memory-sink", "select", "with-columns", "reduce", "group-by"},

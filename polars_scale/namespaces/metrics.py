@@ -9,8 +9,8 @@ import polars as pl
 
 from polars_scale.bridge.expressions import to_expr
 from polars_scale.bridge.selection import Columns, one_column
-from polars_scale.namespaces.metric_methods import MetricMethods, Missing, Prediction, Weights
-from polars_scale.reports.report import Metrics, Report
+from polars_scale.namespaces.metric_methods import MetricMethods, Prediction, Weights
+from polars_scale.reports.report import Metrics, Report, ReportMissing
 from polars_scale.scores.metric import Metric, scored
 
 Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
@@ -45,9 +45,9 @@ class SeriesMetrics(MetricMethods[float | None]):
                     f"{role} has {len(other)} rows, but the truth has {len(self._truth)}"
                 )
         for role, other in given.items():
-            if isinstance(other, str | list | pl.Expr):  # it has no columns to refer to
+            if isinstance(other, str | list | pl.Expr):  # a Series has no columns to refer to
                 one_column(role, to_expr(role, other), {})
-        # As columns of a frame they stream on all cores, which literals do not.
+        # The streaming engine uses all cores for the columns of a frame, but not for literals.
         frame = pl.LazyFrame({f"polars_scale {role}": value for role, value in series.items()})
         given |= {role: pl.col(f"polars_scale {role}").alias(s.name) for role, s in series.items()}
         truth, prediction, weights = given.values()
@@ -70,7 +70,7 @@ class FrameMetrics(Generic[Frame]):
         by: str | Sequence[str] | None = None,
         metrics: Metrics | None = None,
         weights: str | pl.Expr | None = None,
-        missing: Missing = "nan",
+        missing: ReportMissing = "nan",
     ) -> Frame:
         """Score many predictions on many metrics, per group, from one scan.
 
@@ -87,6 +87,10 @@ class FrameMetrics(Generic[Frame]):
         metrics
             Names, with any parameters as in `"pinball(alpha=0.9)"`, or a dict from a column name
             to such text. By default: rmse, mae, rmsle, r2, wape and bias.
+        missing
+            What a missing prediction does. "nan" makes that model's scores NaN. "common" scores
+            every model on the rows that all of them predicted. "drop" scores each on its own
+            rows, so its scores cannot be compared between models.
 
         Examples
         --------

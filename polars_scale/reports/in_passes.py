@@ -16,7 +16,8 @@ from polars_scale.keys import KeyIndex
 from polars_scale.reports.report import Report
 from polars_scale.scheduler.passes import Stream, learn
 from polars_scale.scheduler.table import Table
-from polars_scale.scores.aggregates import Names, median
+from polars_scale.scores import tasks
+from polars_scale.scores.aggregates import Names
 from polars_scale.statistics.requests import Additive, Request
 from polars_scale.statistics.sample import Sample, Task
 
@@ -32,7 +33,7 @@ def in_passes(
 
 
 class _Recorder:
-    """`Aggregates` that stand for columns of results still to come."""
+    """`Aggregates` that note a task for each statistic, and stand for its column of results."""
 
     def __init__(self) -> None:
         self.names = Names()
@@ -41,12 +42,14 @@ class _Recorder:
     def sum(self, term: pl.Expr) -> pl.Expr:
         return self._record(_sum, term)
 
-    def max(self, term: pl.Expr) -> pl.Expr:
-        return self._record(_max, term)
+    def nan_max(self, term: pl.Expr) -> pl.Expr:
+        return self._record(_nan_max, term)
 
-    def extremes(self, term: pl.Expr) -> tuple[pl.Expr, pl.Expr]:
-        both = self._record(_extremes, term)
-        return both.struct["min"], both.struct["max"]
+    def min(self, term: pl.Expr) -> pl.Expr:
+        return self._record(_extremes, term).struct["min"]
+
+    def max(self, term: pl.Expr) -> pl.Expr:
+        return self._record(_extremes, term).struct["max"]
 
     def mean(self, term: pl.Expr, weight: pl.Expr | None) -> pl.Expr:
         return (
@@ -55,24 +58,30 @@ class _Recorder:
             else self.sum(term * weight) / self.sum(weight)
         )
 
-    def variance(self, term: pl.Expr, weight: pl.Expr | None) -> pl.Expr:
-        return self._record(_variance, term, weight)
+    def variance(self, term: pl.Expr, weight: pl.Expr | None, bits: int) -> pl.Expr:
+        return self.learned(tasks.variance, term, weight)
 
     def median(self, term: pl.Expr, weight: pl.Expr | None) -> pl.Expr:
-        return self.learned(median, term, weight)
+        return self.learned(tasks.median, term, weight)
 
     def learned(self, task: Task, term: pl.Expr, weight: pl.Expr | None) -> pl.Expr:
-        return self._record(partial(_as_series, task), term, weight)
+        inputs = [term] if weight is None else [term, weight]
+        name = self.names.of(task, inputs)
+        self.tasks[name] = partial(_as_series, task)
+        return pl.col(name)
 
-    def _record(self, task: Task, term: pl.Expr, weight: pl.Expr | None = None) -> pl.Expr:
-        name = self.names.of([term] if weight is None else [term, weight], task)
+    def _record(self, task: Task, term: pl.Expr) -> pl.Expr:
+        name = self.names.of(task, [term])
         self.tasks[name] = task
         return pl.col(name)
 
 
 @dataclass
 class _Reader:
-    """Rebuilds the terms where it runs, since expressions with NumPy kernels do not pickle."""
+    """Computes the row terms of a batch.
+
+    It builds their expressions where it runs, since those with NumPy kernels cannot be pickled.
+    """
 
     report: Report
     columns: list[str]
@@ -131,7 +140,7 @@ async def _mean(sample: Sample) -> pl.Series:
     return to_series(total / count, count == 0)
 
 
-async def _max(sample: Sample) -> pl.Series:
+async def _nan_max(sample: Sample) -> pl.Series:
     count, largest = await sample.ask(_Largest())
     return to_series(largest, count == 0)
 
@@ -141,11 +150,6 @@ async def _extremes(sample: Sample) -> pl.Series:
     return pl.DataFrame(
         {"min": to_series(low, count == 0), "max": to_series(high, count == 0)}
     ).to_struct()
-
-
-async def _variance(sample: Sample) -> pl.Series:
-    moments = await sample.moments()
-    return to_series(moments.std**2, moments.n == 0)
 
 
 async def _as_series(task: Task, sample: Sample) -> pl.Series:

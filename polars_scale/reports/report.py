@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Mapping, Sequence
+from typing import Literal, NamedTuple, get_args
 
 import polars as pl
 
@@ -11,11 +11,13 @@ from polars_scale import arguments
 from polars_scale.bridge.expressions import column, to_expr
 from polars_scale.bridge.selection import Columns, key_names, one_column, resolve
 from polars_scale.bridge.unstable import Typed
-from polars_scale.scores.aggregates import Aggregates, Names, QueryAggregates
+from polars_scale.scores.aggregates import Aggregates, QueryAggregates
 from polars_scale.scores.metric import Metric
-from polars_scale.scores.pairs import MISSING, NAN, Inputs, Pairs
+from polars_scale.scores.pairs import NAN, Inputs, Pairs
 
 DEFAULT_METRICS = ("rmse", "mae", "rmsle", "r2", "wape", "bias")
+ReportMissing = Literal["nan", "drop", "common"]
+REPORT_MISSING: tuple[str, ...] = get_args(ReportMissing)
 Metrics = str | Sequence[str] | Mapping[str, str]
 
 
@@ -37,9 +39,10 @@ class Report(NamedTuple):
         metrics: Metrics | None,
         weights: str | pl.Expr | None,
         missing: str,
+        never_selected: Collection[str] = (),
     ) -> Report:
         """Check the arguments against a schema."""
-        arguments.choice("missing", missing, MISSING)
+        arguments.choice("missing", missing, REPORT_MISSING)
         keys, parsed = key_names("report", schema, by), _parsed(metrics)
         names = [*keys, "prediction", "n", "n_missing", *parsed]
         if repeated := sorted({name for name in names if names.count(name) > 1}):
@@ -48,7 +51,7 @@ class Report(NamedTuple):
         weight = (
             None if weights is None else one_column("weights", to_expr("weights", weights), schema)
         )
-        taken = [*keys, actual.name, *([weight.name] if weight else [])]
+        taken = [*never_selected, *keys, actual.name, *([weight.name] if weight else [])]
         models = {
             name: Inputs(actual, Typed(column(name), schema[name], name), weight)
             for name in sorted(resolve("report", schema, predictions, never=taken))
@@ -57,7 +60,7 @@ class Report(NamedTuple):
 
     def retyped(self, schema: pl.Schema) -> Report:
         """For rows whose types may differ from those that the report was made for."""
-        truth, _, weights = next(iter(self.models.values()))
+        truth, _, weights, _ = next(iter(self.models.values()))
         truth = one_column("truth", truth.expr, schema)
         weights = weights and one_column("weights", weights.expr, schema)
         models = {
@@ -69,23 +72,21 @@ class Report(NamedTuple):
     def cells(self, aggregates: Aggregates) -> list[list[pl.Expr]]:
         """For each model: its counts, then its metrics."""
         rows = []
+        every = tuple(inputs.prediction for inputs in self.models.values())
         for inputs in self.models.values():
-            pairs = Pairs("report", inputs, self.missing, aggregates, strict=False)
-            scores = [
-                m.score(inputs, self.missing, aggregates, strict=False)
-                for m in self.metrics.values()
-            ]
+            required = {"nan": (), "drop": (inputs.prediction,), "common": every}[self.missing]
+            inputs = inputs._replace(required=required)
+            pairs = Pairs("report", inputs, aggregates, strict=False)
+            scores = [m.score(inputs, aggregates, strict=False) for m in self.metrics.values()]
             rows.append([pairs.n, pairs.n_missing, *scores])
         return rows
 
     def in_query(self, frame: pl.LazyFrame) -> pl.LazyFrame:
         """The report, from one scan."""
-        names = Names()
-        cells = self.cells(QueryAggregates(lambda expr: pl.col(names.of([expr]))))
-        statistics = [expr.alias(name) for name, (expr,) in names.inputs.items()]
+        aggregates = QueryAggregates()
+        cells = self.cells(aggregates)
         keys = [column(name).alias(f"key {i}") for i, name in enumerate(self.by)]
-        frame = frame.group_by(keys).agg(statistics) if keys else frame.select(statistics)
-        return self.arranged(frame.with_columns(self.named(cells)))
+        return self.arranged(aggregates.of(frame, keys).with_columns(self.named(cells)))
 
     @staticmethod
     def named(cells: list[list[pl.Expr]]) -> list[pl.Expr]:
@@ -97,7 +98,7 @@ class Report(NamedTuple):
         rows = []
         for i, model in enumerate(self.models):
             n, n_missing = (pl.col(f"{i} {j}").cast(pl.Int64) for j in (0, 1))
-            # Null sorts first, so a model with no prediction at all must not get it.
+            # Null sorts first, so a model that predicted nothing gets NaN, which sorts last.
             failed = (n == 0) & (n_missing > 0)
             scores = [
                 pl.when(failed).then(NAN).otherwise(pl.col(f"{i} {j}")).alias(f"score {j}")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
-from typing import Any, Literal
+from typing import Any
 
 import polars as pl
 
@@ -14,7 +14,7 @@ from polars_scale.bridge.selection import Columns, columns_read, listed, require
 from polars_scale.files.sources import Source
 from polars_scale.keys import KeyIndex
 from polars_scale.reports.in_passes import in_passes
-from polars_scale.reports.report import Metrics, Report
+from polars_scale.reports.report import Metrics, Report, ReportMissing
 from polars_scale.scheduler.table import Table
 
 
@@ -26,7 +26,7 @@ def score(
     by: str | Sequence[str] | None = None,
     metrics: Metrics | None = None,
     weights: str | pl.Expr | None = None,
-    missing: Literal["nan", "drop"] = "nan",
+    missing: ReportMissing = "nan",
     executor: Executor | None = None,
     progress: bool | None = None,
     read_options: Mapping[str, Any] | None = None,
@@ -46,7 +46,9 @@ def score(
         given = [item for item in (truth, weights, *chosen) if item is not None]
         schema = table.schema(given)
         require_columns("score", schema, (item for item in given if isinstance(item, str)))
-        report = Report.of(schema, truth, predictions, by, metrics, weights, missing)
+        report = Report.of(
+            schema, truth, predictions, by, metrics, weights, missing, table.never_selected
+        )
         if (frame := table.in_memory) is not None:
             return report.in_query(frame.lazy()).collect()
 
@@ -56,6 +58,8 @@ def score(
         table.require_rowwise(exprs, schema)
         needed = list(dict.fromkeys([*columns_read(exprs, schema), *report.models]))
         numbers = [name for name in needed if is_number(schema[name])]
+        with table.partitions[0].scan(numbers) as first:  # a text file's integers stay integers
+            report = report.retyped(pl.Schema({**schema, **first.collect_schema()}))
         wide = in_passes(table, index, report, needed, numbers)
 
     key_columns = [] if keys is None else [key.alias(f"key {i}") for i, key in enumerate(keys)]

@@ -1,17 +1,13 @@
-"""Each metric once: its row terms and a closing formula."""
+"""The formula of each metric: terms for each row, and arithmetic on their statistics."""
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
-import numpy as np
 import polars as pl
 
-from polars_scale.bridge import columns, expressions
 from polars_scale.kernels import losses
-from polars_scale.kernels.rows import Array, Rows
-from polars_scale.scores.pairs import Above, Pairs
-from polars_scale.statistics.sample import Sample
+from polars_scale.scores import tasks
+from polars_scale.scores.pairs import NAN, Above, Pairs
 
 FORMULAS: dict[str, Callable[..., pl.Expr]] = {}
 
@@ -24,7 +20,7 @@ def formula(function: Callable[..., pl.Expr]) -> Callable[..., pl.Expr]:
 
 @formula
 def mse(pairs: Pairs) -> pl.Expr:
-    return pairs.mean(pairs.error**2)
+    return pairs.in_range(pairs.mean(pairs.error**2))
 
 
 @formula
@@ -39,7 +35,7 @@ def mae(pairs: Pairs) -> pl.Expr:
 
 @formula
 def msle(pairs: Pairs) -> pl.Expr:
-    return pairs.loss(losses.squared_log_error, (Above(-1), Above(-1)))
+    return pairs.in_range(pairs.mean_loss(losses.squared_log_error, (Above(-1), Above(-1))))
 
 
 @formula
@@ -49,21 +45,24 @@ def rmsle(pairs: Pairs) -> pl.Expr:
 
 @formula
 def r2(pairs: Pairs) -> pl.Expr:
-    return _skill(pairs, mse(pairs), pairs.variance(pairs.truth))
+    return _skill(pairs, mse(pairs), pairs.truth_variance())
 
 
 @formula
 def adjusted_r2(pairs: Pairs, n_features: int) -> pl.Expr:
-    return expressions.per_row([r2(pairs), pairs.n], partial(_adjust, n_features), pl.Float64)
+    score, n = r2(pairs), pairs.n.cast(pl.Float64)
+    adjusted = 1 - (1 - score) * (n - 1) / (n - n_features - 1)
+    return pl.when((n > n_features + 1) | score.is_nan()).then(adjusted)
 
 
 @formula
 def explained_variance(pairs: Pairs) -> pl.Expr:
-    score = 1 - pairs.variance(pairs.error) / pairs.variance(pairs.truth)
-    on_constant = pairs.is_constant(pairs.error).cast(pl.Float64)
-    return pairs.unless_failed(
-        pl.when(pairs.is_constant(pairs.truth)).then(on_constant).otherwise(score)
-    )
+    unexplained, total = pairs.error_variance(), pairs.truth_variance()
+    is_flat = pairs.is_constant(pairs.truth, total)
+    is_offset = pairs.is_constant(pairs.error, unexplained)
+    score = 1 - unexplained / pairs.in_range(total, where=~is_flat)
+    score = pl.when(is_flat).then(is_offset.cast(pl.Float64)).otherwise(score)
+    return pairs.unless_failed(pl.when(pairs.n > 0).then(score))
 
 
 @formula
@@ -74,7 +73,7 @@ def median_ae(pairs: Pairs) -> pl.Expr:
 
 @formula
 def max_error(pairs: Pairs) -> pl.Expr:
-    return pairs.aggregates.max(pairs.counted(pairs.error.abs()))
+    return pairs.aggregates.nan_max(pairs.counted(pairs.error.abs()))
 
 
 @formula
@@ -99,19 +98,19 @@ def bias(pairs: Pairs) -> pl.Expr:
 
 @formula
 def pinball(pairs: Pairs, alpha: float = 0.5) -> pl.Expr:
-    return pairs.mean(_pinball_loss(alpha, pairs.error))
+    return pairs.mean(losses.pinball(alpha, pairs.error))
 
 
 @formula
 def huber(pairs: Pairs, delta: float = 1.0) -> pl.Expr:
     size = pairs.error.abs()
     quadratic = size.clip(upper_bound=delta)
-    return pairs.mean(quadratic * (size - quadratic * 0.5))
+    return pairs.in_range(pairs.mean(quadratic * (size - quadratic * 0.5)))
 
 
 @formula
 def log_cosh(pairs: Pairs) -> pl.Expr:
-    return pairs.loss(losses.log_cosh)
+    return pairs.in_range(pairs.mean_loss(losses.log_cosh))
 
 
 @formula
@@ -126,7 +125,10 @@ def gamma_deviance(pairs: Pairs) -> pl.Expr:
 
 @formula
 def tweedie_deviance(pairs: Pairs, power: float = 0) -> pl.Expr:
-    return mse(pairs) if power == 0 else pairs.loss(*_deviance(power))
+    if power == 0:
+        return mse(pairs)
+    domains = (None if power < 0 else Above(0, closed=power < 2), Above(0))
+    return pairs.in_range(pairs.mean_loss(partial(losses.tweedie_deviance, power), domains))
 
 
 @formula
@@ -136,7 +138,7 @@ def d2_absolute_error(pairs: Pairs) -> pl.Expr:
 
 @formula
 def d2_pinball(pairs: Pairs, alpha: float = 0.5) -> pl.Expr:
-    baseline = pairs.of_truth(partial(_least_pinball, alpha))
+    baseline = pairs.of_truth(partial(tasks.least_pinball, alpha))
     return _skill(pairs, pinball(pairs, alpha), baseline, no_baseline=alpha in (0, 1))
 
 
@@ -144,7 +146,7 @@ def d2_pinball(pairs: Pairs, alpha: float = 0.5) -> pl.Expr:
 def d2_tweedie(pairs: Pairs, power: float = 0) -> pl.Expr:
     if power == 0:
         return r2(pairs)
-    baseline = pairs.of_truth(partial(_least_deviance, power))
+    baseline = pairs.of_truth(partial(tasks.least_deviance, power))
     return _skill(pairs, tweedie_deviance(pairs, power), baseline)
 
 
@@ -153,53 +155,14 @@ def _share(part: pl.Expr, whole: pl.Expr) -> pl.Expr:
     return part / (whole + (part == 0))
 
 
-def _pinball_loss(alpha: float, error: Any) -> Any:
-    """Of an expression or an array."""
-    return error.clip(0, None) * alpha + error.clip(None, 0) * (alpha - 1)
-
-
-async def _least_pinball(alpha: float, truths: Sample) -> Array:
-    best = await truths.weighted_quantile(alpha)
-    return await truths.mean(partial(_pinball_about, alpha, best))
-
-
-def _pinball_about(alpha: float, best: Array, truths: Rows) -> Any:
-    return _pinball_loss(alpha, truths.values - truths.at(best))
-
-
-async def _least_deviance(power: float, truths: Sample) -> Array:
-    mean = (await truths.moments()).mean
-    return await truths.mean(partial(_deviance_about, power, np.where(mean > 0, mean, np.nan)))
-
-
-def _deviance_about(power: float, best: Array, truths: Rows) -> Array:
-    prediction = np.broadcast_to(truths.at(best), truths.values.shape)
-    return losses.tweedie_deviance(power, truths.values, prediction)
-
-
-def _deviance(power: float) -> tuple[Any, tuple[Above | None, Above | None]]:
-    """The Tweedie row term, and the domains of the truth and the prediction."""
-    truth = None if power < 0 else Above(0, closed=power < 2)
-    return partial(losses.tweedie_deviance, power), (truth, Above(0))
-
-
 def _skill(pairs: Pairs, loss: pl.Expr, baseline: pl.Expr, *, no_baseline: bool = False) -> pl.Expr:
-    """1 - loss / baseline, where the baseline is the loss of the best constant prediction."""
-    flat = pairs.is_constant(pairs.truth) | no_baseline
-    return expressions.per_row([loss, baseline, pairs.n, flat], _close_skill, pl.Float64)
+    """1 - loss / baseline, where the baseline is the loss of the best constant prediction.
 
-
-def _adjust(n_features: int, parts: list[pl.Series]) -> pl.Series:
-    score, n = (columns.to_floats(part) for part in parts)
-    has_failed = np.isnan(score) & parts[0].is_not_null().to_numpy()
-    with np.errstate(all="ignore"):
-        adjusted = 1 - (1 - score) * (n - 1) / (n - n_features - 1)
-    return columns.to_series(adjusted, (n <= n_features + 1) & ~has_failed)
-
-
-def _close_skill(parts: list[pl.Series]) -> pl.Series:
-    """Takes the parts as values: as an expression, Polars would compute each use again."""
-    loss, baseline, n, flat = (columns.to_floats(part) for part in parts)
-    with np.errstate(all="ignore"):
-        skill = np.where((flat == 1) & (loss == loss), loss == 0, 1 - loss / baseline)
-    return columns.to_series(skill, (n == 0) | ((n == 1) & (loss == loss)))
+    A constant truth has no baseline. The score is then 1 for a perfect prediction, and else 0.
+    """
+    is_flat = pairs.is_constant(pairs.truth, baseline)
+    is_perfect = (loss == 0) | (is_flat & pairs.is_noise(pairs.largest_error))
+    is_flat |= no_baseline
+    baseline = pairs.in_range(baseline.fill_null(NAN), where=~is_flat & loss.is_finite())
+    score = pl.when(is_flat).then(is_perfect.cast(pl.Float64)).otherwise(1 - loss / baseline)
+    return pl.when((pairs.n > 0) & loss.is_nan()).then(NAN).when(pairs.n > 1).then(score)

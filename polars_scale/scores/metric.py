@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from numbers import Real
+from inspect import signature
+from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -12,7 +13,7 @@ import polars as pl
 from polars_scale import arguments
 from polars_scale.bridge.expressions import to_expr
 from polars_scale.bridge.unstable import Typed, with_types
-from polars_scale.scores.aggregates import Aggregates, QueryAggregates
+from polars_scale.scores.aggregates import Aggregates, as_one_expression
 from polars_scale.scores.formulas import FORMULAS
 from polars_scale.scores.pairs import MISSING, Inputs, Pairs
 
@@ -46,8 +47,6 @@ class Metric(NamedTuple):
     @classmethod
     def parse(cls, text: object) -> Metric:
         """From `"rmse"` or `"pinball(alpha=0.9)"`."""
-        from inspect import signature
-
         if not isinstance(text, str):
             raise TypeError(f"a metric is text such as 'pinball(alpha=0.9)', not {text!r}")
         name, args, options = arguments.parse_call(text)
@@ -58,12 +57,10 @@ class Metric(NamedTuple):
             raise TypeError(f"metric {text!r}: {error}") from None
         return cls.of(name, **dict(parameters))
 
-    def score(
-        self, inputs: Inputs, missing: str, aggregates: Aggregates, *, strict: bool
-    ) -> pl.Expr:
+    def score(self, inputs: Inputs, aggregates: Aggregates, *, strict: bool) -> pl.Expr:
         """The metric as an expression of `aggregates`."""
-        pairs = Pairs(self.name, inputs, missing, aggregates, strict=strict)
-        return pairs.closed(FORMULAS[self.name](pairs, **self.parameters))
+        pairs = Pairs(self.name, inputs, aggregates, strict=strict)
+        return pairs.checked(FORMULAS[self.name](pairs, **self.parameters))
 
 
 def scored(
@@ -71,23 +68,38 @@ def scored(
 ) -> pl.Expr:
     """The metric as an aggregate expression, one for each column of a selector."""
     arguments.choice("missing", missing, MISSING)
-    is_constant = isinstance(prediction, Real) and not isinstance(prediction, bool)
-    predicted = pl.lit(prediction, pl.Float64) if is_constant else to_expr("prediction", prediction)
-    extras = [] if weights is None else [to_expr("weights", weights)]
-    named_by = int(_selects_columns(predicted) and not _selects_columns(truth))
+    given = [truth, _to_prediction(prediction)]
+    given += [] if weights is None else [to_expr("weights", weights)]
+    # A struct of an expression has a field for each of its outputs, which shows how many it has.
+    probes = [pl.struct(expr) for expr in given[:2] if given[1].meta.has_multiple_outputs()]
 
     def build(typed: list[Typed]) -> pl.Expr:
-        inputs = Inputs(typed[0], typed[1], typed[2] if extras else None)
-        return metric.score(inputs, missing, QueryAggregates(), strict=True).alias(
-            typed[named_by].name
-        )
+        actual, predicted = typed[:2]
+        weight = None if weights is None else typed[2]
+        inputs = Inputs(actual, predicted, weight, (predicted,) if missing == "drop" else ())
+        selects = list(map(_selects_columns, given, typed, typed[len(given) :]))
+        name = predicted.name if selects == [False, True] else actual.name
+        return as_one_expression(partial(metric.score, inputs, strict=True)).alias(name)
 
-    return with_types([truth, predicted, *extras], build)
+    return with_types([*given, *probes], build)
 
 
-def _selects_columns(expr: pl.Expr) -> bool:
-    """Whether the expression has an output for each of some columns.
+def _to_prediction(value: object) -> pl.Expr:
+    """A column, or a constant. An integer that Float64 would round stays an integer."""
+    if isinstance(value, bool) or not isinstance(value, Real):
+        return to_expr("prediction", value)
+    if isinstance(value, Integral) and 2**53 < abs(int(value)) < 2**127:
+        return pl.lit(int(value))
+    return pl.lit(float(value), pl.Float64)
 
-    Polars says so of `sum_horizontal(selector)` too, which folds them into one.
+
+def _selects_columns(given: pl.Expr, resolved: Typed, probe: Typed) -> bool:
+    """Whether an expression has an output for each column of a selector.
+
+    `sum_horizontal(selector)` has not: it folds many columns into one output.
     """
-    return expr.meta.has_multiple_outputs() and "_horizontal(" not in str(expr)
+    if not given.meta.has_multiple_outputs():
+        return False
+    assert isinstance(probe.dtype, pl.Struct)
+    selected = set(resolved.expr.meta.root_names()) - set(given.meta.root_names())
+    return len(probe.dtype.fields) > 1 or len(selected) <= 1

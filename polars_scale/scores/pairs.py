@@ -1,7 +1,8 @@
 """Truths paired with predictions: which rows count, and what happens on bad ones."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
+from math import inf
 from typing import NamedTuple
 
 import numpy as np
@@ -10,13 +11,20 @@ import polars as pl
 from polars_scale.bridge import columns, expressions
 from polars_scale.bridge.unstable import Typed
 from polars_scale.errors import bad_value
+from polars_scale.kernels.noise import NOISE
 from polars_scale.kernels.rows import Array
 from polars_scale.kernels.threads import blocks, in_parallel
+from polars_scale.scores import integers
 from polars_scale.scores.aggregates import Aggregates
 from polars_scale.statistics.sample import Task
 
 MISSING = ("nan", "drop")
 NAN = float("nan")
+_SMALLEST_SQUARE = 1e-308
+"""Below this, Float64 has too few digits left to hold a mean of squares."""
+
+Loss = Callable[[Array, Array, Array], Array]
+"""A row term, from the truth, the prediction and their exact difference."""
 
 
 class Above(NamedTuple):
@@ -31,70 +39,56 @@ class Above(NamedTuple):
 
 
 class Inputs(NamedTuple):
-    """The columns of one score."""
+    """The columns of one score. A row counts only if it has a value in each `required` column."""
 
     truth: Typed
     prediction: Typed
     weights: Typed | None
+    required: tuple[Typed, ...] = ()
 
 
 class Pairs:
     """Row terms and their statistics, over the rows that count.
 
-    A missing prediction in such a row is NaN, which spreads to the result. Outside a domain,
-    `strict` raises; otherwise the term is NaN too.
+    A missing prediction in such a row is NaN, which spreads to the result. A value outside a
+    metric's domain raises an error if `strict`, and otherwise is NaN too.
     """
 
     def __init__(
-        self, metric: str, inputs: Inputs, missing: str, aggregates: Aggregates, *, strict: bool
+        self, metric: str, inputs: Inputs, aggregates: Aggregates, *, strict: bool
     ) -> None:
-        self._metric, self._inputs, self._strict = metric, inputs, strict
-        self.aggregates = aggregates
-        truth, prediction = self._floats(inputs.truth), self._floats(inputs.prediction)
-        weight = None if inputs.weights is None else self._floats(inputs.weights)
-        self.truth, self.prediction = truth, prediction.fill_null(NAN)
-        self.error = self.truth - self.prediction
-        if all(typed.dtype in (pl.Int64, pl.UInt64) for typed in inputs[:2]):
-            exact = inputs.truth.expr.cast(pl.Int128) - inputs.prediction.expr.cast(pl.Int128)
-            self.error = exact.cast(pl.Float64).fill_null(NAN)
+        self._metric, self._strict, self.aggregates = metric, strict, aggregates
+        self._truth, self._prediction = self._number(inputs.truth), self._number(inputs.prediction)
+        self._problems: list[pl.Expr] = []  # a message for each check, null where it passes
+        self.truth = integers.rounded(self._truth)
+        self.prediction = integers.rounded(self._prediction).fill_null(NAN)
+        self._is_wide = any(columns.is_wide(x.dtype) for x in (self._truth, self._prediction))
+        self.error = (
+            integers.difference(self._truth, self._prediction).fill_null(NAN)
+            if self._is_wide
+            else self.truth - self.prediction
+        )
 
-        self._known = truth.is_not_nan()
+        self._known = _is_present(self._truth)
         self._may_be_scalar = not inputs.truth.expr.meta.undo_aliases().meta.is_column()
         if self._may_be_scalar:  # the mask then gives each term a value for every row
-            self._known &= prediction.is_null().is_not_null()
+            self._known &= inputs.prediction.expr.is_null().is_not_null()
+        weight = None if inputs.weights is None else integers.rounded(self._number(inputs.weights))
         if weight is not None:
-            self._known &= weight.is_not_nan() & (weight != 0)
-        self._counts = self._known & prediction.is_not_nan() if missing == "drop" else self._known
+            self._known &= (weight <= inf) & (weight != 0)
+        self._counts = self._known
+        for other in inputs.required:
+            self._counts &= _is_present(self._number(other))
+        self._skips_more = weight is not None or bool(inputs.required)
         self.weight = None if weight is None else self.counted(weight)
 
-    def _floats(self, typed: Typed) -> pl.Expr:
+    def _number(self, typed: Typed) -> Typed:
         columns.require_numbers(self._metric, typed.name, typed.dtype)
-        return typed.expr if typed.dtype == pl.Float64 else typed.expr.cast(pl.Float64)
+        return integers.with_whole_decimals_as_integers(typed)
 
     def counted(self, term: pl.Expr) -> pl.Expr:
         """The term, null in the rows that do not count."""
         return pl.when(self._counts).then(term)
-
-    def _unless_weighted(self, term: pl.Expr) -> pl.Expr:
-        """The weight carries the mask already, and Polars would work it out again."""
-        return self.counted(term) if self.weight is None or self._may_be_scalar else term
-
-    def mean(self, term: pl.Expr) -> pl.Expr:
-        """The weighted mean of a term."""
-        return self.aggregates.mean(self._unless_weighted(term), self.weight)
-
-    def variance(self, term: pl.Expr) -> pl.Expr:
-        """The weighted variance of a term."""
-        return self.aggregates.variance(self._unless_weighted(term), self.weight)
-
-    def of_truth(self, task: Task) -> pl.Expr:
-        """What a task finds in the weighted truths."""
-        return self.aggregates.learned(task, self.counted(self.truth), self.weight)
-
-    def is_constant(self, term: pl.Expr) -> pl.Expr:
-        """Whether a term has one value."""
-        least, greatest = self.aggregates.extremes(self.counted(term))
-        return least == greatest
 
     @property
     def n(self) -> pl.Expr:
@@ -106,62 +100,163 @@ class Pairs:
         """How many known truths have no prediction."""
         return self.aggregates.sum(self._known & self.prediction.is_nan())
 
+    def mean(self, term: pl.Expr) -> pl.Expr:
+        """The weighted mean of a term."""
+        if self.weight is None:
+            return self.aggregates.mean(self.counted(term), None)
+        # The weight is already null in the rows that do not count.
+        mean = self.aggregates.mean(
+            self.counted(term) if self._may_be_scalar else term, self.weight
+        )
+        self._refuse_weights((self._largest_weight > 1e150) & ~mean.is_finite())
+        return mean
+
+    def mean_loss(
+        self, loss: Loss, domains: tuple[Above | None, Above | None] = (None, None)
+    ) -> pl.Expr:
+        """The mean of a NumPy row term, given the domains of the truth and the prediction."""
+        names = self._truth.name, self._prediction.name
+        on_rows = partial(_row_terms, loss, domains, self._metric if self._strict else None, names)
+        inputs = [self.counted(self.truth), self.prediction, *[self.error] * self._is_wide]
+        return self.aggregates.mean(expressions.per_row(inputs, on_rows, pl.Float64), self.weight)
+
+    def of_truth(self, task: Task) -> pl.Expr:
+        """What a task finds in the weighted truths."""
+        return self.aggregates.learned(task, self.counted(self._exact_truth), self.weight)
+
+    def truth_variance(self) -> pl.Expr:
+        """The weighted variance of the truths."""
+        return self._variance(self._exact_truth, integers.bits(self._truth), self.truth)
+
+    def error_variance(self) -> pl.Expr:
+        """The weighted variance of the errors."""
+        pair = self._truth, self._prediction
+        if self._is_wide and all(x.dtype.is_integer() for x in pair):
+            bits = max(map(integers.bits, pair))
+            return self._variance(integers.wrapped_difference(*pair), bits, self.error)
+        return self._variance(self.error, 0, self.error)
+
+    def _variance(self, term: pl.Expr, bits: int, rounded: pl.Expr) -> pl.Expr:
+        variance = self.aggregates.variance(self.counted(term), self.weight, bits).fill_null(NAN)
+        low, high = self._extremes(rounded)
+        self._refuse_squares((high - low > 1e100) & (high - low < inf) & ~variance.is_finite())
+        return variance
+
+    @property
+    def _exact_truth(self) -> pl.Expr:
+        return self._truth.expr if columns.is_wide(self._truth.dtype) else self.truth
+
+    def is_constant(self, term: pl.Expr, spread: pl.Expr) -> pl.Expr:
+        """Whether the truth or the error has one value, apart from the truth's rounding noise.
+
+        The extremes of wide integers are rounded, so for them an exact `spread` decides.
+        """
+        low, high = self._extremes(term)
+        if columns.is_wide(self._truth.dtype):
+            return spread == 0
+        return (low == high) | self.is_noise(high - low, low)
+
+    def is_noise(self, difference: pl.Expr, beside: pl.Expr | None = None) -> pl.Expr:
+        """Whether rounding a Float64 truth, or a value of size `beside`, explains a difference."""
+        low, high = self._extremes(self.truth)
+        if self._truth.dtype != pl.Float64:
+            return pl.lit(False)
+        size = pl.max_horizontal(-low, high, 0 if beside is None else beside.abs())
+        return (difference <= NOISE * size) & size.is_finite()
+
+    def _extremes(self, term: pl.Expr) -> tuple[pl.Expr, pl.Expr]:
+        counted = self._unless_nan(term)
+        return self.aggregates.min(counted), self.aggregates.max(counted)
+
+    def _unless_nan(self, term: pl.Expr) -> pl.Expr:
+        """A term for `min` or `max`. They skip missing truths anyway, so it may need no mask."""
+        return self.counted(term) if self._skips_more or self._may_be_scalar else term
+
+    @cached_property
+    def largest_error(self) -> pl.Expr:
+        """The size of the largest error that is not NaN, with wide integers rounded."""
+        return self.aggregates.max(self._unless_nan((self.truth - self.prediction).abs()))
+
+    @cached_property
+    def _largest_weight(self) -> pl.Expr:
+        return pl.lit(1.0) if self.weight is None else self.aggregates.max(self.weight)
+
     def unless_failed(self, score: pl.Expr) -> pl.Expr:
         """The score, or NaN if an error is NaN: for statistics that NaN does not spread through."""
         failures = self.aggregates.sum(self._counts & self.error.is_nan())
         return pl.when(failures > 0).then(NAN).otherwise(score)
 
-    def loss(
-        self,
-        kernel: Callable[[Array, Array], Array],
-        domains: tuple[Above | None, Above | None] = (None, None),
-    ) -> pl.Expr:
-        """The mean of a NumPy row term of the truth and the prediction."""
-        names = self._inputs.truth.name, self._inputs.prediction.name
-        on_rows = partial(
-            _row_terms, kernel, domains, self._metric if self._strict else None, names
+    def in_range(self, loss: pl.Expr, where: pl.Expr | None = None) -> pl.Expr:
+        """A mean of squares or other powers, which raises if it overflowed or underflowed.
+
+        It is checked `where` it should be positive and finite: by default, where the errors are.
+        """
+        if where is None:
+            where = self.largest_error.is_between(0, inf, closed="none")
+        is_small = loss * self._largest_weight.clip(upper_bound=1) < _SMALLEST_SQUARE
+        self._refuse_squares(where & (is_small | (loss == inf)))
+        return loss
+
+    def _refuse_squares(self, condition: pl.Expr) -> None:
+        message = (
+            f"{self._metric}: the squares of column {self._truth.name!r} or of its errors do not "
+            "fit Float64; rescale the truth and the prediction to sizes between 1e-154 and 1e154"
         )
-        inputs = [self.counted(self.truth), self.prediction]
-        return self.aggregates.mean(expressions.per_row(inputs, on_rows, pl.Float64), self.weight)
+        self._problems.append(pl.when(condition).then(pl.lit(message)))
 
-    def closed(self, score: pl.Expr) -> pl.Expr:
-        """The final result: null with no rows, and an error on a bad weight."""
-        if self.weight is None:
+    def _refuse_weights(self, condition: pl.Expr) -> None:
+        message = (
+            f"{self._metric}: sums with the weights of column {self._truth.name!r} do not fit "
+            "Float64; divide the weights by the largest of them"
+        )
+        self._problems.append(pl.when(condition).then(pl.lit(message)))
+
+    def checked(self, score: pl.Expr) -> pl.Expr:
+        """The final result: null with no rows, and an error if any check on the way failed."""
+        if self.weight is not None:
+            least, largest = self.aggregates.min(self.weight), self._largest_weight
+            bad = pl.when(least < 0).then(least).when(largest == inf).then(largest)
+            message = pl.concat_str(
+                pl.lit(f"{self._metric}: the weights of column {self._truth.name!r} hold "),
+                bad,
+                pl.lit(", but a weight must be finite and not negative; clip or filter them"),
+            )
+            self._refuse_weights((largest < 1e-280) | (self.aggregates.sum(self.weight) == inf))
+            self._problems.insert(0, message)
+            score = pl.when(largest.is_not_null()).then(score)
+        if not self._problems:
             return score
-        ends = self.aggregates.extremes(self.weight)
-        check = partial(_if_weighed, self._metric, self._inputs.truth.name)
-        return expressions.per_row([score, *ends], check, pl.Float64)
+        first = pl.coalesce(self._problems)
+        return expressions.raise_if(pl.lit(True), first).cast(pl.Float64).fill_null(score)
 
 
-def _if_weighed(metric: str, column: str, inputs: list[pl.Series]) -> pl.Series:
-    score, lightest, heaviest = inputs
-    for bad in (lightest.filter(lightest < 0), heaviest.filter(heaviest == np.inf)):
-        if len(bad):
-            raise columns.bad_weight(metric, column, bad[0])
-    return score.set(lightest.is_null(), None) if lightest.has_nulls() else score
+def _is_present(number: Typed) -> pl.Expr:
+    """Polars sorts NaN above infinity, and this comparison is quicker than `is_not_nan`."""
+    return number.expr <= inf if number.dtype.is_float() else number.expr.is_not_null()
 
 
 def _row_terms(
-    kernel: Callable[[Array, Array], Array],
+    loss: Loss,
     domains: tuple[Above | None, Above | None],
     strict_metric: str | None,
     names: tuple[str, str],
     inputs: list[pl.Series],
 ) -> pl.Series:
-    arrays = [columns.to_floats(series) for series in inputs]
-    terms = np.empty(len(arrays[0]))
+    truths, predictions, *errors = (columns.to_floats(series) for series in inputs)
 
-    def fill(block: slice) -> None:
-        pair = [array[block] for array in arrays]
-        terms[block] = kernel(*pair)
-        for values, domain, name in zip(pair, domains, names, strict=True):
-            if domain is not None and (outside := domain.excludes(values)).any():
-                outside &= pair[0] == pair[0]
+    def terms_of(block: slice) -> Array:
+        truth, prediction = truths[block], predictions[block]
+        terms = loss(truth, prediction, errors[0][block] if errors else truth - prediction)
+        for values, domain, name in zip((truth, prediction), domains, names, strict=True):
+            if domain is not None and domain.excludes(np.fmin.reduce(values, initial=inf)):
+                outside = domain.excludes(values) & (truth == truth)
                 if strict_metric and outside.any():
                     rule = f"{'below' if domain.closed else 'not above'} {domain.limit:g}"
                     problem = f"is {rule}; clip it, or use a metric such as rmse"
                     raise bad_value(strict_metric, name, values[outside][0], problem)
-                terms[block][outside] = np.nan
+                terms[outside] = np.nan
+        return terms
 
-    in_parallel(fill, blocks(len(terms)))
+    parts = in_parallel(terms_of, blocks(len(truths)) or [slice(0)])
+    terms = np.concatenate(parts) if parts[1:] else parts[0]
     return columns.to_series(terms, inputs[0].is_null() if inputs[0].has_nulls() else None)
