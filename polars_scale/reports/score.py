@@ -44,7 +44,7 @@ def score(
     with Table("score", source, executor, progress, read_options) as table:
         chosen = listed(predictions)
         given = [item for item in (truth, weights, *chosen) if item is not None]
-        schema = table.schema(given)
+        schema = table.schema(given, by)
         require_columns("score", schema, (item for item in given if isinstance(item, str)))
         report = Report.of(
             schema, truth, predictions, by, metrics, weights, missing, table.never_selected
