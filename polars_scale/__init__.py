@@ -10,7 +10,7 @@ import polars as pl
 
 from polars_scale.errors import DataError, SavedScalerError
 from polars_scale.fitted.fit import fit
-from polars_scale.fitted.scaler import Scaler, load
+from polars_scale.fitted.scaler import Scaler, from_json, load
 from polars_scale.fitted.steps import Step
 from polars_scale.namespaces.metrics import metrics
 from polars_scale.namespaces.scale import scale
@@ -25,6 +25,7 @@ __all__ = [
     "Scaler",
     "Step",
     "fit",
+    "from_json",
     "load",
     "metrics",
     "profile",

@@ -51,7 +51,8 @@ LEARNED = [
     call("bin_uniform", 4),
     call("bin_quantile", 4, output="label"),
     call("bin_quantile", 3, output="value"),
-    call("bin_kmeans", 3, labels=["low", "middle", "high"]),
+    call("bin_kmeans", 3),
+    call("bin_kmeans", 2, labels=["low", "high"]),
 ]
 STATELESS_LOSSLESS = [call("log"), call("log", 2, shift=1), call("log1p"), call("yeo_johnson", 0.3)]
 STATELESS = [

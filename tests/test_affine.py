@@ -5,7 +5,7 @@ import numpy as np
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose
-from operations import call, scaled, statistic
+from operations import both_engines, call, scaled, statistic
 from polars.exceptions import InvalidOperationError
 from scipy import stats
 from sklearn import preprocessing as sk
@@ -73,8 +73,22 @@ def test_rows_without_weight_are_not_fitted_and_a_negative_weight_is_an_error():
     ).to_list() == [-1, 1, math.inf, 48, 68]
     with pytest.raises(InvalidOperationError, match="standard: the weights of column 'x' hold -1"):
         x[:2].scale.standard(weights=pl.Series([2, -1]))
-    with pytest.raises(InvalidOperationError, match="not above ddof=1"):
-        x[:2].scale.standard(weights=pl.Series([0.5, 0.5]), ddof=1)
+    for light in ([0.5, 0.5], [0.5, 0.5000000000000002], [1, 0.9]):
+        with pytest.raises(InvalidOperationError, match="below the 2 that ddof=1 needs"):
+            x[:2].scale.standard(weights=pl.Series(light, dtype=pl.Float64), ddof=1)
+    tenths = pl.Series([0.0, 2] * 10).scale.standard(weights=pl.Series([0.1] * 20), ddof=1)
+    assert tenths[1] == pytest.approx(0.5**0.5)
+
+
+@pytest.mark.parametrize("name", ["standard", "min_max", "robust"])
+def test_the_inverse_restores_what_float64_drops_from_the_centre(name):
+    # Floats are 256 apart here, and the centre lies 100 or so past one of them.
+    values = [2**60 + 100 + step for step in (0, 10, 20)]
+    scaler = ps.fit(pl.DataFrame({"x": values}), call(name).on(ps.step("x")))
+    wanted = [2**60 + 200, 2**60 + 600, 2**60 - 150]
+    z = exact.affine(name, values, wanted)[0]
+    back = both_engines(pl.DataFrame({"x": z}), scaler.inverse_transform)
+    assert back["x"].to_list() == [float(value) for value in wanted]
 
 
 @pytest.mark.parametrize("name", ["standard", "min_max", "max_abs", "robust", "unit_norm"])

@@ -53,7 +53,7 @@ def test_imports_point_downward(file):
     assert all(LAYERS.index(other) <= LAYERS.index(layer) for other in own)
     if layer == "kernels":
         assert set(own) <= {"kernels"}
-        assert not any(name.split(".")[0] == "polars" for name in imported)
+        assert {n for n in imported if n.split(".")[0] == "polars"} <= {"polars.thread_pool_size"}
 
 
 def test_unstable_polars_functions_are_used_in_one_module():

@@ -1,4 +1,5 @@
 import math
+import tracemalloc
 from decimal import Decimal
 from itertools import combinations, pairwise
 
@@ -211,3 +212,30 @@ def test_kmeans_of_small_groups_is_the_best_split():
         assert sum_of_squares(x, classes) == pytest.approx(
             min(sum_of_squares(x, s) for s in splits)
         )
+
+
+@pytest.mark.parametrize("name", ["bin_quantile", "bin_kmeans"])
+def test_labels_need_as_many_classes(name):
+    frame = pl.DataFrame({"x": [1, 2, 3, 4, *[0] * 8, 900], "g": [0] * 4 + [1] * 9})
+    op = call(name, 4, labels=["least", "low", "high", "most"])
+    for run in (
+        lambda: frame.select(op.on(pl.col("x").scale).over("g")),
+        lambda: ps.fit(frame.lazy(), op.on(ps.step("x")), by="g"),
+    ):
+        with pytest.raises(InvalidOperationError, match="2 classes for 4 labels"):
+            run()
+
+
+@pytest.mark.parametrize("name", ["bin_uniform", "bin_quantile", "bin_kmeans"])
+def test_memory_follows_the_rows_when_small_groups_have_many_bins(name):
+    n_groups, op = 20_000, call(name, 500)
+    frame = pl.DataFrame({"x": RANDOM.normal(size=2 * n_groups), "g": np.arange(2 * n_groups) // 2})
+    tracemalloc.start()
+    result = frame.select(op.on(pl.col("x").scale).over("g"))["x"]
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 8 * n_groups * 500
+    top = 1 if name == "bin_kmeans" else 499
+    assert result.equals(frame.select((pl.col("x") == pl.max("x")).over("g") * top).to_series())
+    some, step = frame[:3000], op.on(ps.step("x"))
+    assert ps.fit([some[:99], some[99:]], step, by="g").transform(some)["x"].equals(result[:3000])

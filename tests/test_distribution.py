@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose
-from operations import call, scaled, statistic
+from operations import both_engines, call, scaled, statistic
 from scipy import special, stats
 from sklearn.preprocessing import QuantileTransformer
 
@@ -81,3 +81,12 @@ def test_winsorize_equals_numpy():
         pl.DataFrame({"x": [*range(10), np.inf]}, strict=False), ps.step("x").winsorize(0, 0.9)
     )
     assert statistic(scaler, "upper") == 9
+
+
+@pytest.mark.parametrize("fitted", [pl.Float64, pl.Float32])
+@pytest.mark.parametrize("served", [pl.Float64, pl.Float32])
+def test_a_tied_value_has_one_position_in_either_precision(fitted, served):
+    train = pl.DataFrame({"x": [0.1] * 50 + [0.7] * 50}).cast(fitted)
+    new = pl.DataFrame({"x": [0.1, 0.7]}).cast(served)
+    result = both_engines(new, ps.fit(train, ps.step("x").quantile()).transform)
+    assert_allclose(result["x"], [24.5 / 99, 74.5 / 99], 1e-7)

@@ -1,4 +1,5 @@
 import math
+from fractions import Fraction
 
 import exact
 import mpmath
@@ -6,7 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose
-from operations import call, scaled, statistic
+from operations import both_engines, call, scaled, statistic
 from polars.exceptions import InvalidOperationError
 from scipy import special, stats
 from sklearn.preprocessing import PowerTransformer
@@ -210,3 +211,50 @@ def test_many_groups_start_from_an_outline_and_end_at_the_same_maximiser(name):
     moments = result.agg(mean=pl.mean("x"), std=pl.std("x", ddof=0))
     assert_allclose(moments["mean"], 0, atol=1e-8)
     assert_allclose(moments["std"], 1, 1e-8)
+
+
+@pytest.mark.parametrize("dtype", [pl.Float64, pl.Float32])
+@pytest.mark.parametrize(
+    ("name", "factor"), [("box_cox", 1), ("box_cox", 0), ("yeo_johnson", 1), ("yeo_johnson", -1)]
+)
+def test_a_bare_fitted_power_is_finite_on_its_own_rows(name, factor, dtype):
+    years = np.array([2003.0, 2011, 2015, 2016, 2018, 2019, 2020, 2020, 2019])
+    values = pl.Series(years * factor if factor else 1 / years, dtype=dtype)
+    frame, scaler = fitted(name, values, standardize=False)
+    result = scaler.transform(frame)
+    assert result["x"].is_finite().all()
+    assert_allclose(scaler.inverse_transform(result)["x"], values, 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("op", "divisor"),
+    [
+        (call("box_cox", 0, shift=1), 1),
+        (call("box_cox", -0.5, shift=1), 1),
+        (call("log", shift=1), 1),
+        (call("log", 2, shift=1), math.log(2)),
+        (call("log", 10, shift=1), math.log(10)),
+        (call("log", 7, shift=1), math.log(7)),
+    ],
+    ids=str,
+)
+def test_a_shift_of_one_keeps_small_values(op, divisor):
+    frame = pl.DataFrame({"x": [1e-15, -3e-17, 2e-200]})
+    scaler = ps.fit(frame, op.on(ps.step("x")))
+    result = both_engines(frame, scaler.transform)
+    assert_allclose(result["x"], frame["x"] / divisor, 1e-14)
+    assert_allclose(both_engines(result, scaler.inverse_transform)["x"], frame["x"], 1e-14)
+
+
+@pytest.mark.parametrize("shift", [1, 1000])
+@pytest.mark.parametrize("lmbda", [None, 0.5])
+def test_a_shift_does_not_round_the_values_that_it_is_added_to(shift, lmbda):
+    values = POSITIVE["three values"] * 1e-14
+    frame, scaler = fitted("box_cox", values, lmbda=lmbda, shift=shift, standardize=True)
+    shifted = [Fraction(value) + shift for value in values]
+    with mpmath.workdps(100):
+        (found,) = statistic(scaler, "lmbda")
+        expected, _ = exact.standardized(
+            [(exact.real(v) / shift) ** found / found for v in shifted]
+        )
+    assert_allclose(scaler.transform(frame)["x"], expected, 1e-7)

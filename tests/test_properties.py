@@ -1,12 +1,15 @@
 """Seeded property tests. Run them longer with `--hypothesis-profile=deep`."""
 
+import operator
+from contextlib import contextmanager
+from inspect import signature
 from itertools import pairwise
 
 import exact
 import numpy as np
 import polars as pl
 import pytest
-from hypothesis import given
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from operations import LEARNED, STATELESS, assert_close, call, statistic
@@ -17,7 +20,7 @@ INTEGER_TYPES = {
     getattr(pl, f"{'U' * unsigned}Int{bits}"): (0, 2**bits - 1)
     if unsigned
     else (-(2 ** (bits - 1)), 2 ** (bits - 1) - 1)
-    for bits in (8, 16, 32, 64)
+    for bits in (8, 16, 32, 64, 128)
     for unsigned in (False, True)
 }
 
@@ -40,7 +43,10 @@ def integers(draw):
     dtype = draw(st.sampled_from(list(INTEGER_TYPES)))
     low, high = INTEGER_TYPES[dtype]
     ends = [st.integers(low, low + 99), st.integers(high - 99, high)]
-    values = draw(st.sampled_from([*ends, st.one_of(ends), st.integers(low, high)]))
+    small = st.integers(max(low, -99), 99)
+    every_size = st.builds(operator.rshift, st.integers(low, high), st.integers(0, 127))
+    mixed = [st.one_of(ends), st.one_of(*ends, small), every_size]
+    values = draw(st.sampled_from([*ends, *mixed, st.integers(low, high)]))
     return pl.Series("x", draw(st.lists(values, min_size=1, max_size=25)), dtype)
 
 
@@ -80,9 +86,37 @@ def test_scalers_keep_order(op, data):
         floats(positive=True) if op.name in ("log", "log1p", "box_cox") else floats() | integers()
     ).sort()
     lenient = {"strict": False} if op.name in ("robust", "yeo_johnson") else {}
-    result = op.on(x.scale, **lenient).cast(pl.Float64).drop_nulls()
+    with unless_refused_as_too_close():
+        result = op.on(x.scale, **lenient).cast(pl.Float64).drop_nulls()
     assert all(a <= b for a, b in pairwise(result))
     assert result.is_finite().all()
+
+
+@contextmanager
+def unless_refused_as_too_close():
+    try:
+        yield
+    except ps.DataError as error:
+        assume("would round together" not in str(error))
+        raise
+
+
+@settings(max_examples=300)
+@given(st.sampled_from(LEARNED + STATELESS), floats() | integers(), st.booleans())
+def test_one_row_never_changes_another_in_a_fitted_transform(op, x, lazy):
+    train = pl.DataFrame({"x": [0.5, 2, 3, 7, 20, 90] * 4, "g": [0] * 12 + [1] * 12})
+    lenient = (
+        {"strict": False}
+        if "strict" in signature(getattr(ps.step("x"), op.name)).parameters
+        else {}
+    )
+    scaler = ps.fit(train, op.on(ps.step("x"), **lenient), by="g")
+    frame = x.to_frame().with_columns(g=pl.int_range(len(x)) % 2)
+
+    def run(rows):
+        return scaler.transform(rows.lazy()).collect() if lazy else scaler.transform(rows)
+
+    assert run(frame).equals(pl.concat(map(run, frame.iter_slices(1))))
 
 
 @given(

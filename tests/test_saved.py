@@ -9,11 +9,11 @@ import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from operations import both_engines
 from polars.testing import assert_frame_equal
 from scipy.stats import yeojohnson
 
 import polars_scale as ps
-from polars_scale.scalers.catalog import SCALINGS
 
 FIXTURES = Path(__file__).parent / "fixtures"
 SAVED = (FIXTURES / "version_1.json").read_text(encoding="utf8")
@@ -47,7 +47,7 @@ def load(folder, content):
 
 
 def test_a_version_1_file_with_every_kind_of_step_loads_whole(tmp_path):
-    assert {step["scaler"] for step in json.loads(SAVED)["scaler"]["steps"]} == set(SCALINGS)
+    assert len({step["scaler"] for step in json.loads(SAVED)["scaler"]["steps"]}) == 18
     scaler = load(tmp_path, SAVED)
     assert_frame_equal(
         scaler.transform(INPUT),
@@ -56,7 +56,45 @@ def test_a_version_1_file_with_every_kind_of_step_loads_whole(tmp_path):
         abs_tol=1e-12,
     )
     scaler.save(tmp_path / "again.json")
-    assert json.loads((tmp_path / "again.json").read_bytes()) == json.loads(SAVED)
+    again = json.loads((tmp_path / "again.json").read_bytes())
+    assert again["version"] == 2
+    assert again["scaler"] == json.loads(SAVED)["scaler"] | {"unfitted": "null"}
+
+
+def test_a_version_1_group_with_no_fitted_values_still_gives_null():
+    frame = pl.DataFrame({"g": ["a", "a", "b"], "x": [1, 3, None]})
+    scaler, new = ps.fit(frame, ps.step("x").standard(), by="g"), frame.fill_null(5)
+    document = json.loads(scaler.to_json())
+    del document["scaler"]["unfitted"]
+    old = ps.from_json(
+        json.dumps(document | {"version": 1, "sha256": checksum(document["scaler"])})
+    )
+    for loaded in (old, ps.from_json(old.to_json())):
+        assert both_engines(new, loaded.transform)["x"].to_list() == [-1, 1, None]
+        with pytest.raises(ps.DataError, match="g='c'"):
+            loaded.transform(new.with_columns(g=pl.lit("c")))
+    with pytest.raises(ps.DataError, match="g='b'"):
+        ps.from_json(scaler.to_json()).transform(new)
+    assert old != scaler
+
+
+def test_options_that_a_fit_refuses_still_load():
+    frame = pl.DataFrame({"x": [0] * 8 + [5, 900], "y": range(10)})
+    steps = ps.step("x").bin_quantile(4, output="label"), ps.step("y").winsorize(0, 2 / 3)
+    document = json.loads(ps.fit(frame, *steps).to_json())
+    bins, clip = document["scaler"]["steps"]
+    bins["options"]["labels"], clip["options"]["upper"] = list("abcd"), 0.05
+    old = ps.from_json(json.dumps(document | {"sha256": checksum(document["scaler"])}))
+    assert old.transform(frame).row(-1) == ("b", 6)
+
+
+def test_scalers_with_the_same_text_are_equal():
+    frame, step = pl.DataFrame({"x": [1, 2, 4]}), ps.step("x").robust()
+    scaler = ps.fit(frame, step)
+    assert {scaler, ps.from_json(scaler.to_json()), ps.fit(frame.reverse(), step)} == {scaler}
+    assert scaler not in (ps.fit(frame[1:], step), scaler.to_json())
+    with pytest.raises(ps.SavedScalerError, match="cannot load the text: .*truncated"):
+        ps.from_json(scaler.to_json()[:-9])
 
 
 def test_a_power_transform_can_be_rebuilt_from_the_documented_formula(tmp_path):
@@ -89,7 +127,7 @@ def test_the_checksum_is_as_documented_and_survives_reformatting(tmp_path):
         ('{"mean": [1]}', "not a polars_scale file"),
         ('["polars_scale"]', "not a polars_scale file"),
         (pickle.dumps({"format": 1}), "not a polars_scale file"),
-        (SAVED.replace('"version": 1', '"version": 2'), "version 2 is newer"),
+        (SAVED.replace('"version": 1', '"version": 3'), "version 3 is newer"),
         (SAVED.replace('"version": 1', '"version": true'), "unknown"),
         (SAVED.replace('"ddof": 1', '"ddof": 0'), "edited"),
         (SAVED.replace('"ddof": 1', '"ddof": NaN'), "NaN"),

@@ -233,9 +233,20 @@ def test_nothing_to_fit(op, frame):
     in_query = frame.select(op.on(pl.col("y").scale, fit_on=pl.col("g") != "b").over("g"))["y"]
     assert_series_equal(in_query.is_null(), frame["g"] == "b", check_names=False)
     for source in (hollow, hollow.lazy()):
-        assert_close(
-            ps.fit(source, op.on(ps.step("y")), by="g").transform(frame)["y"], in_query, 1e-7
+        raising, nulling, pooling = (
+            ps.fit(source, op.on(ps.step("y")), by="g", unseen=unseen)
+            for unseen in ("raise", "null", "global")
         )
+        assert_close(nulling.transform(frame)["y"], in_query, 1e-7)
+        overall = ps.fit(hollow, op.on(ps.step("y"))).transform(frame)
+        assert_close(pooling.transform(frame).filter(g="b")["y"], overall.filter(g="b")["y"], 1e-7)
+        for kind in (pl.DataFrame, pl.LazyFrame):
+            with pytest.raises(
+                InvalidOperationError, match="group g='b' with a value in column 'y'"
+            ):
+                raising.transform(kind(frame)).lazy().collect()
+        for gaps in (hollow, hollow.with_columns(pl.col("y").fill_null(math.nan))):
+            assert_close(both_engines(gaps, raising.transform)["y"], in_query, 1e-7)
 
 
 @every
@@ -380,6 +391,8 @@ def test_a_chain_uses_its_input_once():
         call("quantile", "gauss"),
         call("quantile", n_quantiles=1),
         call("winsorize", 0.9, 0.1),
+        call("winsorize", 0.01, 0.05),
+        call("winsorize", 0.6, 0.9),
         call("binarize", None),
         call("bin_width", 0),
         call("bin_width", 1, lower=5, upper=5),
@@ -421,3 +434,25 @@ def test_inside_lists_and_structs(op, frame):
     if op in STATELESS:  # Polars refuses the others: it cannot tell that they keep the length
         inner = pl.struct("x", "y").struct.with_fields(op.on(pl.field("x").scale))
         assert_close(frame.select(inner.struct.field("x"))["x"], expected)
+
+
+@every
+def test_a_scalar_is_repeated_for_every_row(op, frame):
+    expr = op.on(pl.col("y").max().scale)
+    (expected,) = op.on(pl.Series([frame["y"].max()]).scale)
+    assert both_engines(frame, lambda f: f.with_columns(expr))["y"].to_list() == [expected] * 240
+    assert both_engines(frame, lambda f: f.with_columns(expr.over("g"))).height == 240
+
+
+def test_the_documented_guard_works_in_groups():
+    frame = pl.DataFrame({"x": [-1.0, 1, 100], "g": [1, 1, 2]})
+    guarded = pl.when(X > 0).then(X).scale.log(10)
+    assert both_engines(frame, lambda f: f.select(guarded.over("g")))["x"].to_list() == [None, 0, 2]
+    lists = both_engines(frame, lambda f: f.group_by("g").agg(guarded).sort("g"))
+    assert lists["x"].to_list() == [[None, 0], [2]]
+
+
+@pytest.mark.parametrize("name", ['a"]) b', "literal", 'pl.field(["z"])'])
+def test_a_field_keeps_any_name(name):
+    fields = pl.struct(pl.lit(100.0).alias(name)).struct.with_fields(pl.field(name).scale.log(10))
+    assert pl.select(fields).item() == {name: 2}

@@ -1,3 +1,6 @@
+import re
+from decimal import Decimal
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -10,6 +13,7 @@ from sklearn.linear_model import Ridge
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PowerTransformer, RobustScaler, StandardScaler
+from sklearn.utils import estimator_checks
 from sklearn.utils.estimator_checks import check_estimator
 
 import polars_scale as ps
@@ -91,3 +95,59 @@ def test_a_column_of_mixed_objects_passes_through():
         pd.DataFrame({"x": [1, 2], "o": [1, "a"]})
     )
     assert result.to_dict("list") == {"x": [0.5, 1], "o": [1, "a"]}
+
+
+@pytest.mark.parametrize(
+    "check",
+    [name for name in dir(estimator_checks) if re.match("check_(set_output|global_)", name)],
+)
+def test_the_set_output_checks(check):
+    getattr(estimator_checks, check)("ScaleTransformer", ScaleTransformer([ALL.standard()]))
+
+
+def test_objects_that_are_numbers_are_scaled_and_categories_are_not():
+    table = pd.DataFrame(
+        {
+            "decimal": [Decimal("1.5"), None, Decimal(3)],
+            "mixed": pd.Series([1, pd.NA, 2.0], dtype=object),
+            "nullable": pd.array([2, None, 4], dtype="Int64"),
+            "code": pd.Categorical([10, 20, 10]),
+        }
+    )
+    transformer = ScaleTransformer([ALL.max_abs()])
+    result = transformer.fit_transform(table)
+    assert_allclose(result.iloc[:, :3], [[0.5] * 3, [np.nan] * 3, [1] * 3])
+    pd.testing.assert_series_equal(result["code"], table["code"])
+    record = pd.DataFrame([{"decimal": None, "mixed": pd.NA, "nullable": 1, "code": 10}])
+    assert_allclose(transformer.transform(record).astype(float), [[np.nan, np.nan, 0.25, 10]])
+    with pytest.raises(ps.DataError, match="'code' has type Categorical"):
+        ScaleTransformer([ps.step("code").max_abs()]).fit(table)
+    by_code = ScaleTransformer([ALL.max_abs()], by="code", unseen="null").fit(table)
+    assert by_code.transform(record)["nullable"].item() == 0.25
+
+
+def test_columns_that_are_not_used_are_not_converted():
+    class Untouchable:
+        def __str__(self):
+            raise AssertionError("converted")
+
+    table = pd.DataFrame(
+        {
+            "x": [1, 2],
+            "objects": [Untouchable(), Untouchable()],
+            "complex": [1j, 2j],
+            "period": pd.period_range("2020", periods=2, freq="Y"),
+        }
+    )
+    result = ScaleTransformer([ALL.max_abs()]).fit_transform(table)
+    pd.testing.assert_frame_equal(result, table.assign(x=[0.5, 1]))
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_inverse_takes_columns_by_position():
+    transformer = ScaleTransformer([ALL.max_abs()]).fit(pd.DataFrame({"a": [2], "b": [10]}))
+    for z in ([[1, 1]], pd.DataFrame([[1, 1]]), pl.DataFrame({"p": [1], "q": [1]})):
+        assert np.asarray(transformer.inverse_transform(z)).tolist() == [[2, 10]]
+    assert transformer.inverse_transform(pl.DataFrame({"b": [1], "a": [1]})).row(0) == (10, 2)
+    with pytest.raises(ValueError, match="1 features"):
+        transformer.inverse_transform([[1]])

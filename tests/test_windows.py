@@ -29,19 +29,23 @@ windows = pytest.mark.parametrize("window", WINDOWS, ids=ids(WINDOWS))
 def by_definition(op, window, times, values):
     """Row by row, in exact arithmetic."""
     size, current = (window.args or [None])[0], window.options.get("include_current", True)
-    least = window.options.get("min_samples", {int: size, str: 1}.get(type(size), 2))
+    least = window.options.get("min_samples", size if isinstance(size, int) else 2)
     order, results = sorted(range(len(times)), key=times.__getitem__), list(values)
     for place, row in enumerate(order):
         if isinstance(size, str):
             ages = {i: times[row] - times[i] for i in order}
             rows = [i for i in order if 1 - current <= ages[i] <= int(size[:-1]) - current]
+        elif current and size:
+            rows = order[: place + 1][-size:]
         else:
-            rows = order[: place + current][-(size or len(order)) :]
+            rows = [i for i in order if times[i] < times[row] + current][-(size or len(order)) :]
         fitted = [values[i] for i in rows if values[i] is not None and values[i] == values[i]]
         if len(fitted) < least:
             results[row] = None
         elif values[row] is not None and values[row] == values[row]:
             results[row] = exact.affine(op.name, fitted, [values[row]])[0][0]
+            if results[row] and not exact.centre_and_spread(op.name, fitted)[1]:
+                results[row] = math.copysign(math.inf, results[row])
     return pl.Series(results, dtype=pl.Float64, strict=False)
 
 
@@ -150,16 +154,15 @@ def test_an_expanding_window_gives_the_same_bits_in_long_and_short_groups(op):
 def test_durations(duration, dtype):
     days = pl.Series([date(2020, 3, day) for day in (9, 1, 2, 2, 3)]).cast(dtype)
     result = pl.Series([5, 8, 4, 2, 1]).scale.rolling(duration, order_by=days).max_abs()
-    assert result.to_list() == [1, 1, 0.5, 0.25, 0.25]
+    assert result.to_list() == [None, None, 0.5, 0.25, 0.25]
 
 
-def test_calendar_months_text_order_and_float32():
+def test_calendar_months_enum_order_and_float32():
     times = pl.Series([datetime(2021, 2, 27), datetime(2021, 3, 26), datetime(2021, 3, 28)])
     result = pl.Series([8, 4, 2], dtype=pl.Float32).scale.rolling("1mo", order_by=times).max_abs()
-    assert (result.dtype, result.to_list()) == (pl.Float32, [1, 0.5, 0.5])
-    assert pl.Series([2, 8]).scale.expanding(
-        order_by=pl.Series(["b", "a"])
-    ).max_abs().to_list() == [0.25, None]
+    assert (result.dtype, result.to_list()) == (pl.Float32, [None, 0.5, 0.5])
+    seasons = pl.Series(["autumn", "spring"], dtype=pl.Enum(["spring", "autumn"]))
+    assert pl.Series([2, 8]).scale.expanding(order_by=seasons).max_abs().to_list() == [0.25, None]
     assert pl.Series([], dtype=pl.Int8).scale.rolling(2, order_by=None).robust().to_list() == []
 
 
@@ -183,6 +186,7 @@ def test_bad_data(x, t, words):
     [
         lambda s: s.rolling(3),
         lambda s: s.expanding(),
+        lambda s: s.expanding(order_by="t", flat="zero"),
         lambda s: s.rolling(0, order_by="t"),
         lambda s: s.rolling("-1d", order_by="t"),
         lambda s: s.rolling("0d", order_by="t"),
@@ -201,3 +205,86 @@ def test_several_order_columns_are_one_key():
     frame = pl.DataFrame({"year": [2, 1, 1], "month": [1, 3, 2], "x": [2, 4, 8], "y": [2, 4, 8]})
     result = frame.select(pl.col("x", "y").scale.rolling(2, order_by=["year", "month"]).max_abs())
     assert result.rows() == [(0.5, 0.5), (0.5, 0.5), (None, None)]
+
+
+@every
+@pytest.mark.parametrize("window", [w for w in WINDOWS if w.args != (5,)], ids=lambda w: w.text)
+def test_rows_of_one_time_come_in_any_order(op, window, frame):
+    # Each time has seven rows, so that the count of 7 never cuts a time in two.
+    frame = frame[:238].with_row_index().with_columns(t=pl.col("index") // 7)
+    expr = op.on(window.on(X.scale, order_by="t"))
+    shuffled = frame.sample(fraction=1, shuffle=True, seed=0).with_columns(expr).sort("index")
+    assert_close(shuffled["x"], frame.select(expr)["x"], 1e-12)
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        ["2024-09-01", "2024-10-01", "2024-11-01"],
+        ["2024-09-01T12:00+09:00", "2024-09-01 05:00:00Z", "2024-09-01T01:00:00.5-05:00"],
+        ["2024-09-01", "2024-09-01T00:00:01", "20240902"],
+        ["2024-09", "2024-W40", "2025"],
+        ["09:00", "09:00:01", "23:00"],
+    ],
+    ids=lambda times: times[1],
+)
+@pytest.mark.parametrize("dtype", [pl.String, pl.Categorical], ids=str)
+def test_text_is_read_as_iso_8601(times, dtype):
+    frame = pl.DataFrame({"t": pl.Series(times, dtype=dtype), "x": [1, 4, 2], "k": 0}).reverse()
+    for window in (
+        X.scale.expanding(order_by="t"),
+        X.scale.expanding(order_by=["k", "t"]),
+        X.scale.rolling("1y", order_by="t"),
+    ):
+        result = both_engines(frame, lambda f, w=window: f.select(w.max_abs()))
+        assert result["x"].to_list() == [0.5, 1, None]
+
+
+@pytest.mark.parametrize(
+    ("time", "words"),
+    [
+        ("9/1/2024", "'9/1/2024', which is not an ISO 8601 time"),
+        ("01-02-24", "not an ISO 8601 time"),
+        ("2024-02-30", "not an ISO 8601 time"),
+        ("2024-01-01T00:00Z", "no UTC offset"),
+        ("2024-01-01T00:00:00.000000001", "finer than a microsecond"),
+        (None, "null"),
+    ],
+)
+@pytest.mark.parametrize("order_by", ["t", ["x", "t"]], ids=str)
+def test_other_text_is_refused(time, words, order_by):
+    frame = pl.DataFrame({"t": ["2024-01-01", time], "x": [1, 2]})
+    with pytest.raises(InvalidOperationError, match=f"column 't' holds .*{words}"):
+        frame.select(X.scale.expanding(order_by=order_by).standard())
+
+
+@pytest.mark.parametrize(
+    ("op", "flat", "expected"),
+    [
+        (call("standard"), "inf", [0, math.inf, -math.inf]),
+        (call("robust"), "null", [0, None, None]),
+        (call("standard"), "one", [0, 2, -1]),
+        (call("standard", scale=False), "null", [0, 2, -1]),
+        (call("robust", center=False), "inf", [math.inf, math.inf, -math.inf]),
+        (call("min_max", 2, 5), "inf", [2, math.inf, -math.inf]),
+        (call("min_max", 2, 5, clip=True), "inf", [2, 5, 2]),
+        (call("min_max", clip=True), "null", [0, None, None]),
+    ],
+    ids=str,
+)
+def test_after_a_window_with_no_spread(op, flat, expected):
+    x = pl.Series([0.3, 0.1 + 0.2, 0.3, 0.3, 0.1 + 0.2, 2.3, -0.7])
+    past = x.scale.expanding(
+        order_by=pl.Series([1, 2, 3, 4, 5, 5, 5]), include_current=False, flat=flat
+    )
+    assert op.on(past)[4:].to_list() == pytest.approx(expected)
+
+
+def test_a_jump_of_one_is_infinite_in_integers_of_any_size_and_after_zeros():
+    for level in (0, 2**50, -(2**62)):
+        past = (pl.Series([0, 0, 0, 1]) + level).scale.rolling(
+            2, order_by=None, include_current=False
+        )
+        assert past.standard().to_list() == past.min_max().to_list() == [None, None, 0, math.inf]
+    zeros = pl.Series([0, 0, 0, -3]).scale.rolling(2, order_by=None, include_current=False)
+    assert zeros.max_abs().to_list() == [None, None, 0, -math.inf]

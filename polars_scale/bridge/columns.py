@@ -7,6 +7,7 @@ import polars as pl
 from polars.datatypes import DataTypeClass
 
 from polars_scale.errors import DataError
+from polars_scale.kernels.noise import NOISE
 from polars_scale.kernels.rows import Array
 from polars_scale.kernels.segments import Segments
 
@@ -82,11 +83,22 @@ def to_segments(series: pl.Series, offsets: Array | None = None) -> Segments:
         is_wide(dtype)
         and max(np.fmax.reduce(values, initial=0), -np.fmin.reduce(values, initial=0)) >= 2**52
     ):
-        unit = pl.Series([2**40], dtype=dtype)  # Float64 holds each 40 bits exactly
-        low, high = to_floats(series % unit), series // unit
-        middle, top = to_floats(high % unit), to_floats(high // unit)
-        residual = np.nan_to_num((top * 2.0**80 - values) + middle * 2.0**40 + low)
-    return Segments(values, offsets, None, residual, precision_of(dtype))
+        dropped = series.to_frame().select(residual_of(pl.first(), dtype).fill_null(0))
+        residual = dropped.to_series().to_numpy()
+    noise = NOISE if dtype.base_type() is pl.Float64 else 0
+    return Segments(values, offsets, None, residual, precision_of(dtype), noise)
+
+
+def residual_of(integers: pl.Expr, dtype: DataType) -> pl.Expr:
+    """Each integer less its nearest Float64, exactly.
+
+    The largest integers round to a float that is outside their type, so this compares quarters.
+    """
+    signed = pl.Int64 if dtype in (pl.Int64, pl.UInt64) else pl.Int128
+    rounded = integers.cast(pl.Float64)
+    quarter = (rounded / 4).floor()
+    difference = ((integers // 4).cast(signed) - quarter.cast(signed)).cast(pl.Float64)
+    return 4 * difference + ((integers % 4).cast(pl.Float64) - (rounded - 4 * quarter))
 
 
 def to_series(values: Array, nulls: pl.Series | Array | None) -> pl.Series:
@@ -118,7 +130,7 @@ def training_rows(
         used = counted if used is None else used & counted
         if (bad := used & ((weight < 0) | (weight == np.inf))).any():
             raise bad_weight(operation, column, weight[bad][0])
-        data = Segments(data.values, data.offsets, weight, data.residual, data.precision)
+        data = data.weighted(weight)
     return data if used is None else data.keep(used)
 
 

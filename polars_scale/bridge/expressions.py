@@ -7,6 +7,7 @@ import polars as pl
 import polars.selectors as cs
 
 from polars_scale.bridge.columns import DataType, unnamed
+from polars_scale.bridge.unstable import is_scalar
 from polars_scale.kernels.indices import offsets_of
 from polars_scale.kernels.rows import Array
 
@@ -71,6 +72,8 @@ def per_group(inputs: Sequence[pl.Expr], kernel: GroupKernel, dtype: DataType) -
     """A kernel that sees whole groups, many in one call, and gives a value for each row."""
     on_lists = partial(_on_lists, kernel, len(inputs), dtype)
     lists = _packed(inputs).implode().map_batches(on_lists, pl.List(dtype), is_elementwise=True)
+    if all(map(is_scalar, inputs)):
+        return _exploded(lists).first()
     # The streaming engine runs all that is inside an `implode` as one step. Without the second
     # one, it would copy every column first, and then start a thread for each.
     return _exploded(_exploded(lists).implode())
@@ -94,11 +97,14 @@ def one_per_group(inputs: Sequence[pl.Expr], kernel: GroupKernel, dtype: DataTyp
 def _packed(inputs: Sequence[pl.Expr]) -> pl.Expr:
     if len(inputs) == 1:
         return inputs[0]
-    return pl.struct([expr.alias(str(i)) for i, expr in enumerate(inputs)])
+    # The first input keeps its name, which Polars then gives to the result.
+    return pl.struct(inputs[0], *(e.alias(f"polars_scale {i}") for i, e in enumerate(inputs[1:])))
 
 
 def _unpacked(packed: pl.Series, n_inputs: int) -> list[pl.Series]:
-    return [unnamed(packed)] if n_inputs == 1 else packed.struct.unnest().get_columns()
+    if n_inputs == 1:
+        return [unnamed(packed)]
+    return [unnamed(field) for field in packed.struct.unnest().get_columns()]
 
 
 def _on_rows(kernel: RowKernel, n_inputs: int, packed: pl.Series, **_: object) -> pl.Series:

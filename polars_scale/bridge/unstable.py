@@ -1,6 +1,5 @@
 """Every use of a Polars API that is marked unstable, or whose answer is not promised."""
 
-import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -25,14 +24,16 @@ def with_types(inputs: Sequence[pl.Expr], build: Callable[[list[Typed]], pl.Expr
 
 
 def _name(expr: pl.Expr) -> str:
-    """`pl.element()` has none, and Polars does not tell that of `pl.field(name)`."""
-    name = expr.meta.output_name(raise_if_undetermined=False)
-    field = (
-        re.match(r'[\[(]*pl\.field\(\["(.*?)"\]\)', str(expr))
-        if name in (None, "literal")
-        else None
-    )
-    return field[1] if field else name or ""
+    """The name for error messages. Polars tells none for `pl.element()` and `pl.field(name)`."""
+    return expr.meta.output_name(raise_if_undetermined=False) or ""
+
+
+def is_scalar(expr: pl.Expr) -> bool:
+    """Whether an expression gives one value, which Polars repeats for every row."""
+    try:
+        return not expr.meta.is_column() and expr.meta.is_scalar()
+    except pl.exceptions.PolarsError:  # It cannot tell without the schema, as for `pl.field`.
+        return False
 
 
 def outputs_of(expr: pl.Expr, schema: Mapping[str, pl.DataType]) -> pl.Schema:

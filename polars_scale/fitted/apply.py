@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import polars as pl
 
@@ -13,57 +13,20 @@ from polars_scale.bridge.selection import require_columns
 from polars_scale.bridge.unstable import Typed, with_types
 from polars_scale.errors import DataError
 from polars_scale.fitted.chain import Chain
+from polars_scale.fitted.groups import Groups
 from polars_scale.fitted.steps import SHORT
-from polars_scale.kernels.rows import Array, Group
+from polars_scale.kernels.rows import Group
 from polars_scale.kernels.threads import in_parallel
-from polars_scale.keys import KeyIndex
 
 _GROUP, _VECTOR = "polars_scale group", "polars_scale vector"
-
-
-class Groups(NamedTuple):
-    """A scaler's groups, and what to do about others."""
-
-    known: KeyIndex
-    unseen: str
-
-    @property
-    def by(self) -> list[str]:
-        """The key columns."""
-        return self.known.names
-
-    def find(
-        self,
-        keys: Sequence[pl.Series],
-        *,
-        as_text: Collection[str] = (),
-        values: pl.Series | None = None,
-    ) -> Array:
-        """Each row's place in the statistics. Rows where `values` is null may be unseen."""
-        group = self.known.find(keys, as_text=as_text)
-        if self.unseen != "raise" or group.max(initial=-1) < self.known.n_groups:
-            return group
-        unseen = group == self.known.n_groups
-        if values is not None:
-            unseen &= values.is_not_null().to_numpy()
-        if not unseen.any():
-            return group
-        row = int(unseen.argmax())
-        key = ", ".join(f"{name}={key[row]!r}" for name, key in zip(self.by, keys, strict=True))
-        raise DataError(
-            f"transform: the fit never saw the group {key}; "
-            "fit with unseen='global' or unseen='null' to allow such groups"
-        )
-
-    def check(self, types: Sequence[pl.DataType]) -> None:
-        """Refuse, at plan time, key columns whose values could never match."""
-        self.known.find([pl.Series(dtype=dtype) for dtype in types])
 
 
 class Transform:
     """A chain, ready for any frame."""
 
     def __init__(self, chain: Chain, groups: Groups | None, suffix: str = "") -> None:
+        if groups and groups.raises_if_unfitted:
+            chain = chain._replace(groups=groups)
         self.chain, self.suffix = chain, suffix
         self.groups = groups if chain.learned else None
         self.by = self.groups.by if self.groups else []
@@ -151,7 +114,7 @@ class Transform:
             if self.groups:
                 self.groups.check([key.dtype for key in keys])
             kernel = partial(_with_keys, self.chain._replace(label=typed[0].name), self.groups)
-            return _guarded((t.expr for t in typed), kernel, types[output]).alias(typed[0].name)
+            return _guarded((t.expr for t in typed), kernel, types[output])
 
         return with_types([own, *map(column, [*self.chain.inputs[1:], *self.by])], build)
 

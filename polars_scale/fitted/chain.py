@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
 import polars as pl
 
 from polars_scale.errors import DataError
+from polars_scale.fitted.groups import Groups
 from polars_scale.fitted.steps import FittedStep, result_type
 from polars_scale.kernels.rows import Group
 
@@ -26,6 +28,8 @@ class Chain(NamedTuple):
     inverse: bool
     label: str | None = None
     """What errors call the input, if it stands in for the fitted column."""
+    groups: Groups | None = None
+    """The groups, if a value in one that has no statistics is an error."""
 
     @classmethod
     def of(
@@ -64,8 +68,21 @@ class Chain(NamedTuple):
         """The outputs, from the inputs in order. The Series' own names do not count."""
         data = dict(zip(self.inputs, inputs, strict=True))
         for step, names in self.links:
+            if self.groups and step.model.unfitted is not None:
+                self._require_fitted(self.groups, step, {name: data[name] for name in names}, group)
             step.apply(data, names, group, self.label, inverse=self.inverse)
         return [data[name] for name in self.outputs]
+
+    def _require_fitted(
+        self, groups: Groups, step: FittedStep, data: dict[str, pl.Series], group: Any
+    ) -> None:
+        for name, values in data.items():
+            unfitted = step.model.unfitted[step.first_row[name] :][: step.n_groups - 1]  # type: ignore[index]
+            if unfitted.any():
+                present = values.is_not_nan() if values.dtype.is_float() else values.is_not_null()
+                rows = np.append(unfitted, False)[group] & present.fill_null(False).to_numpy()
+                if rows.any():
+                    raise groups.refusal(groups.known.columns, int(group[rows.argmax()]), name)
 
     def split(self) -> list[Chain]:
         """Independent chains: one a column, and one for all columns that vectors tie together."""
@@ -73,4 +90,8 @@ class Chain(NamedTuple):
         tied = {name for step in steps for name in step.vector}
         sets = [[name] for name in self.outputs if name not in tied]
         sets.append([name for name in self.outputs if name in tied])
-        return [Chain.of(steps, names, inverse=self.inverse) for names in sets if names]
+        return [
+            Chain.of(steps, names, inverse=self.inverse)._replace(groups=self.groups)
+            for names in sets
+            if names
+        ]

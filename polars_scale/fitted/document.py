@@ -1,41 +1,39 @@
 """Strict JSON files with a format name, a version and a checksum of their values."""
 
 import hashlib
+import io
 import json
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from polars_scale.files.atomic import atomically
-
-FORMAT, VERSION = "polars_scale", 1
+FORMAT, VERSION = "polars_scale", 2
 MAX_BYTES, MAX_DEPTH = 2**30, 16
 
 
-def write(path: Path, content: dict[str, Any]) -> None:
-    """Write `content`, whose numbers are finite and whose lists each hold one kind of value."""
+def encode(content: dict[str, Any]) -> str:
+    """The text for `content`, whose numbers are finite and whose lists each hold one kind."""
     document = {
         "format": FORMAT,
         "version": VERSION,
         "sha256": checksum(content),
         "scaler": content,
     }
-    data = json.dumps(document, allow_nan=False, ensure_ascii=False).encode() + b"\n"
-    if len(data) > MAX_BYTES:
+    text = json.dumps(document, allow_nan=False, ensure_ascii=False) + "\n"
+    if (size := len(text.encode())) > MAX_BYTES:
         raise ValueError(
-            f"the scaler would take {len(data):,} bytes, above the limit of {MAX_BYTES:,}; "
+            f"the scaler would take {size:,} bytes, above the limit of {MAX_BYTES:,}; "
             "fit fewer quantiles, or split the columns or groups among several scalers"
         )
-    with atomically(path) as temporary:
-        temporary.write_bytes(data)
+    return text
 
 
-def read(path: Path) -> Any:
-    """The content. Raises ValueError with the cause if the file is not ours, whole and unedited."""
-    if path.stat().st_size > MAX_BYTES:
+def decode(source: Path | bytes) -> tuple[int, Any]:
+    """The version and the content. Raises ValueError unless it is ours, whole and unedited."""
+    if (source.stat().st_size if isinstance(source, Path) else len(source)) > MAX_BYTES:
         raise ValueError(f"it is larger than the limit of {MAX_BYTES:,} bytes")
-    with path.open("rb") as file:
+    with source.open("rb") if isinstance(source, Path) else io.BytesIO(source) as file:
         data = file.read(MAX_BYTES)
     if not data.strip():
         raise ValueError("it is empty")
@@ -54,13 +52,13 @@ def read(path: Path) -> Any:
         raise ValueError(
             f"its format version {version} is newer than {VERSION}; upgrade polars_scale"
         )
-    if type(version) is not int or version != VERSION:
+    if type(version) is not int or version < 1:
         raise ValueError(f"its format version {version!r:.40} is unknown")
     if document.keys() != {"format", "version", "sha256", "scaler"}:
         raise ValueError("it was edited: its members must be format, version, sha256 and scaler")
     if checksum(document["scaler"]) != document["sha256"]:
         raise ValueError("it was edited or damaged: its checksum does not match")
-    return document["scaler"]
+    return version, document["scaler"]
 
 
 def checksum(content: Any) -> str:

@@ -4,22 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
+from dataclasses import replace
+from functools import partial
 from typing import Any, Literal
 
-import numpy as np
+import polars as pl
 
 from polars_scale import arguments
 from polars_scale.bridge.selection import key_names, require_columns
 from polars_scale.errors import DataError
 from polars_scale.files.sources import Source
+from polars_scale.fitted.fallbacks import with_fallbacks
+from polars_scale.fitted.groups import UNSEEN, Groups
 from polars_scale.fitted.plan import fit_plan, plan_steps
-from polars_scale.fitted.saved import UNSEEN
 from polars_scale.fitted.scaler import Scaler
-from polars_scale.fitted.steps import FittedStep, Step
-from polars_scale.kernels.rows import Array
-from polars_scale.kernels.segments import Segments
+from polars_scale.fitted.steps import FittedStep, Step, step_rows
 from polars_scale.keys import KeyIndex
-from polars_scale.scalers.base import concatenated
 from polars_scale.scheduler.table import Table
 
 
@@ -29,6 +29,7 @@ def fit(
     by: str | Sequence[str] | None = None,
     unseen: Literal["raise", "global", "null"] = "raise",
     min_group_size: int = 1,
+    fit_on: str | pl.Expr | None = None,
     executor: Executor | None = None,
     progress: bool | None = None,
     read_options: Mapping[str, Any] | None = None,
@@ -41,13 +42,17 @@ def fit(
         A DataFrame, a LazyFrame, a path, a glob, or a list of them taken as one table. All but
         a single DataFrame are read in a few passes, in bounded memory.
     steps
-        Made with `ps.step`. Selectors see the source's columns, less the keys.
+        Made with `ps.step`. Selectors see the source's columns, less the keys and the columns
+        that are given as `weights` or `fit_on`.
     by
         The columns to group by. A null key is a group like any other.
     unseen
         What a group that the fit never saw gets: an error, the statistics of all rows, or null.
+        A group with no fitted values in a column is unseen for that column.
     min_group_size
-        Groups with fewer rows get the statistics of all rows.
+        A group with fewer fitted values in a column gets the statistics of all rows there.
+    fit_on
+        The rows to learn from, for every step that has no `fit_on` of its own.
     executor
         Runs the work on each partition, as Dask's `client.get_executor()` does.
     progress
@@ -63,7 +68,14 @@ def fit(
     [('b', 2.0)]
     """
     with Table("fit", source, executor, progress, read_options) as table:
-        return fit_table(table, _flat(steps), by=by, unseen=unseen, min_group_size=min_group_size)
+        return fit_table(
+            table,
+            flattened(steps),
+            by=by,
+            unseen=unseen,
+            min_group_size=min_group_size,
+            fit_on=fit_on,
+        )
 
 
 def fit_table(
@@ -73,37 +85,34 @@ def fit_table(
     by: str | Sequence[str] | None,
     unseen: str,
     min_group_size: int,
+    fit_on: str | pl.Expr | None = None,
 ) -> Scaler:
     """`fit`, on a source that is already open."""
     arguments.choice("unseen", unseen, UNSEEN)
     min_group_size = arguments.integer("min_group_size", min_group_size, 1)
+    shared_rows = step_rows(fit_on, None)
+    steps = [replace(step, selection=shared_rows | step.selection) for step in steps]
     items = [item for step in steps for item in step.columns]
     selections = [expr for step in steps for expr in step.selection.values()]
-    schema = table.schema([*items, *selections])
+    schema = table.schema([*items, *selections], by)
     keys = key_names("fit", schema, by)
     require_columns("fit", schema, (item for item in items if isinstance(item, str)))
     plan = plan_steps(steps, schema, keys, table.never_selected)
     table.require_rowwise(selections, schema)
     if not keys:
-        return Scaler(_with_values(fit_plan(plan, table, None, schema)), None, unseen)
+        return Scaler(_with_values(fit_plan(plan, table, None, schema)), None)
 
-    groups, sizes = table.groups(keys)
-    if groups.is_empty():
+    index = KeyIndex(table.groups(keys)[0])
+    if not index.n_groups:
         raise DataError("fit: the source has no rows, so no values to fit")
-    index, large = KeyIndex(groups), (sizes >= min_group_size).to_numpy()
-    own: Sequence[FittedStep | None] = [None] * len(plan)
-    shared = own
-    if large.any():
-        own = fit_plan(
-            plan, table, index if large.all() else KeyIndex(groups.filter(large)), schema
-        )
-    if unseen == "global" or not large.all():
-        shared = fit_plan(plan, table, None, schema)
-    merged = [_with_fallback(*pair, large, unseen) for pair in zip(own, shared, strict=True)]
-    return Scaler(_with_values(merged), index, unseen)
+    by_group = fit_plan(plan, table, index, schema, min_group_size)
+    fit_overall = partial(fit_plan, plan, table, None, schema)
+    fitted = with_fallbacks(by_group, fit_overall, unseen)
+    return Scaler(_with_values(fitted), Groups(index, unseen, raises_if_unfitted=unseen == "raise"))
 
 
-def _flat(steps: tuple[Step | Sequence[Step], ...]) -> list[Step]:
+def flattened(steps: tuple[Step | Sequence[Step], ...]) -> list[Step]:
+    """Steps and lists of steps as one list."""
     flat = [step for item in steps for step in (item if isinstance(item, list | tuple) else [item])]
     if not flat:
         raise ValueError("fit needs at least one step, such as ps.step('x').standard()")
@@ -122,29 +131,3 @@ def _with_values(steps: list[FittedStep]) -> list[FittedStep]:
                 "to fit; give it rows that are not missing, or leave it out"
             )
     return steps
-
-
-def _with_fallback(
-    own: FittedStep | None, shared: FittedStep | None, large: Array, unseen: str
-) -> FittedStep:
-    """Statistics for every group, small ones included, and then a row for unseen groups."""
-    step = own or shared
-    assert step is not None
-    if not step.model.learned:
-        return step
-    scaling, column = step.scaling, np.arange(len(step.columns))[:, None]
-    nothing = {"count": np.zeros(1, np.int64)} | {
-        name: Segments(np.empty(0)) if name in scaling.lists else np.array([np.nan])
-        for name in scaling.statistics
-    }
-    table = concatenated([nothing, *(part.model.learned for part in (own, shared) if part)])
-    of_group = column * large.sum() + np.cumsum(large)
-    of_all_rows = 1 + len(column) * large.sum() + column
-    rows = np.hstack(
-        [np.where(large, of_group, of_all_rows), of_all_rows * (unseen == "global")]
-    ).ravel()
-    learned = {
-        name: v.take_groups(rows) if isinstance(v, Segments) else v[rows]
-        for name, v in table.items()
-    }
-    return FittedStep(scaling, step.columns, step.vector, learned)

@@ -11,6 +11,8 @@ import polars as pl
 from polars_scale import arguments
 from polars_scale.errors import SavedScalerError
 from polars_scale.fitted import document
+from polars_scale.fitted.groups import UNSEEN as UNSEEN
+from polars_scale.fitted.groups import Groups
 from polars_scale.fitted.steps import FittedStep
 from polars_scale.kernels.indices import offsets_of
 from polars_scale.kernels.rows import Array
@@ -20,8 +22,6 @@ from polars_scale.scalers.base import Learned, Scaling
 from polars_scale.scalers.catalog import SCALINGS
 from polars_scale.scalers.model import statistics_are_finite
 from polars_scale.scalers.vectors import UnitNormRows
-
-UNSEEN = ("raise", "global", "null")
 
 _INTEGERS = [getattr(pl, f"{u}Int{bits}") for u in ("", "U") for bits in (8, 16, 32, 64, 128)]
 _PLAIN_KEYS = [
@@ -40,20 +40,29 @@ _KEY_TYPES: dict[str, tuple[Any, tuple[str, ...]]] = {
     "Duration": (pl.Duration, ("time_unit",)),
     "Decimal": (pl.Decimal, ("precision", "scale")),
 }
-_NEVER_NEGATIVE = ("count", "std", "range", "max_abs", "iqr", "mad", "norm")
+_NEVER_NEGATIVE = ("count", "std", "range", "max_abs", "iqr", "mad", "norm", "noise")
 
 
-def write(path: Path, steps: Sequence[FittedStep], index: KeyIndex | None, unseen: str) -> None:
-    """Save a scaler's parts."""
-    keys = [] if index is None else list(map(_write_key, index.names, index.columns))
-    document.write(path, {"unseen": unseen, "by": keys, "steps": list(map(_write_step, steps))})
+def to_content(steps: Sequence[FittedStep], groups: Groups | None) -> dict[str, Any]:
+    """A scaler's parts as JSON values."""
+    keys = map(_write_key, groups.by, groups.known.columns) if groups else ()
+    return {
+        "unseen": groups.unseen if groups else "raise",
+        "unfitted": "raise" if groups and groups.raises_if_unfitted else "null",
+        "by": list(keys),
+        "steps": list(map(_write_step, steps)),
+    }
 
 
-def read(path: Path) -> tuple[list[FittedStep], KeyIndex | None, str]:
-    """Load a scaler's parts, and check each of them."""
+def read(source: Path | bytes) -> tuple[list[FittedStep], Groups | None]:
+    """A scaler's parts from a file or from its text, each of them checked."""
     try:
-        unseen, by, steps = _members(document.read(path), unseen=str, by=list, steps=list)
+        content = _migrated(*document.decode(source))
+        unseen, unfitted, by, steps = _members(
+            content, unseen=str, unfitted=str, by=list, steps=list
+        )
         arguments.choice("unseen", unseen, UNSEEN)
+        arguments.choice("unfitted", unfitted, ("raise", "null"))
         keys = pl.DataFrame(dict(map(_read_key, by))) if by else None
         _expect(keys is None or keys.width == len(by), "a key column is repeated")
         _expect(keys is None or not keys.is_duplicated().any(), "a key is repeated")
@@ -61,8 +70,17 @@ def read(path: Path) -> tuple[list[FittedStep], KeyIndex | None, str]:
         n_rows = 1 if keys is None else keys.height + 1
         fitted = [_read_step(step, n_rows) for step in steps]
     except (ValueError, TypeError, OverflowError, pl.exceptions.PolarsError) as error:
-        raise SavedScalerError(f"cannot load {path}: {error}") from None
-    return fitted, None if keys is None else KeyIndex(keys), unseen
+        origin = source if isinstance(source, Path) else "the text"
+        raise SavedScalerError(f"cannot load {origin}: {error}") from None
+    return fitted, None if keys is None else Groups(KeyIndex(keys), unseen, unfitted == "raise")
+
+
+def _migrated(version: int, content: Any) -> Any:
+    """The content of an older file, as the current version holds it."""
+    if version == 1:  # A group with no fitted values gave null, whatever `unseen` said.
+        _members(content, unseen=str, by=list, steps=list)
+        return content | {"unfitted": "null"}
+    return content
 
 
 def _write_key(name: str, key: pl.Series) -> dict[str, Any]:

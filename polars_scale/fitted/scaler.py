@@ -6,6 +6,7 @@ import html
 import os
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
@@ -14,12 +15,13 @@ import polars as pl
 from polars_scale import arguments
 from polars_scale.bridge.expressions import Column, to_expr
 from polars_scale.bridge.selection import Columns, listed, resolve
+from polars_scale.files.atomic import atomically
 from polars_scale.files.sources import Source
-from polars_scale.fitted import saved, stats
-from polars_scale.fitted.apply import Groups, Transform
+from polars_scale.fitted import document, saved, stats
+from polars_scale.fitted.apply import Transform
 from polars_scale.fitted.chain import Chain
+from polars_scale.fitted.groups import Groups
 from polars_scale.fitted.steps import FittedStep
-from polars_scale.keys import KeyIndex
 from polars_scale.scheduler.rewrite import rewrite_files
 from polars_scale.scheduler.table import Table
 
@@ -30,12 +32,11 @@ class Scaler:
     """Fitted steps. Get one from `ps.fit` or `ps.load`. It is immutable, and it pickles."""
 
     _steps: tuple[FittedStep, ...]
-    _index: KeyIndex | None
-    _unseen: str
+    _groups: Groups | None
     _transforms: dict[bool, Transform]
 
-    def __init__(self, steps: Sequence[FittedStep], index: KeyIndex | None, unseen: str) -> None:
-        vars(self).update(_steps=tuple(steps), _index=index, _unseen=unseen, _transforms={})
+    def __init__(self, steps: Sequence[FittedStep], groups: Groups | None) -> None:
+        vars(self).update(_steps=tuple(steps), _groups=groups, _transforms={})
 
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError("a Scaler is immutable; fit a new one")
@@ -44,7 +45,7 @@ class Scaler:
         self.__setattr__(name, None)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Scaler, (self._steps, self._index, self._unseen)
+        return Scaler, (self._steps, self._groups)
 
     @property
     def columns(self) -> list[str]:
@@ -54,7 +55,7 @@ class Scaler:
     @property
     def by(self) -> list[str]:
         """The columns that it groups by."""
-        return [] if self._index is None else list(self._index.names)
+        return list(self._groups.by) if self._groups else []
 
     @property
     def stats(self) -> pl.DataFrame:
@@ -69,7 +70,7 @@ class Scaler:
         >>> ps.fit(pl.DataFrame({"x": [1, 5]}), ps.step("x").max_abs()).stats.rows()
         [('max_abs', 'x', 'count', 2.0), ('max_abs', 'x', 'max_abs', 5.0)]
         """
-        return stats.table(self._steps, self._index, self._unseen)
+        return stats.table(self._steps, self._groups)
 
     def transform(
         self, frame: Frame, *, columns: Columns | None = None, suffix: str | None = None
@@ -182,17 +183,39 @@ class Scaler:
         Scaler
           1. standard() on 'x'
         """
-        saved.write(Path(path).expanduser(), self._steps, self._index, self._unseen)
+        text = self.to_json()
+        with atomically(Path(path).expanduser()) as temporary:
+            temporary.write_bytes(text.encode())
+
+    def to_json(self) -> str:
+        """The text that `save` writes. Scalers with the same text are equal.
+
+        Examples
+        --------
+        >>> scaler = ps.fit(pl.DataFrame({"x": [1, 3]}), ps.step("x").standard())
+        >>> ps.from_json(scaler.to_json()) == scaler
+        True
+        """
+        return document.encode(saved.to_content(self._steps, self._groups))
+
+    @cached_property
+    def _checksum(self) -> str:
+        return document.checksum(saved.to_content(self._steps, self._groups))
+
+    def __eq__(self, other: object) -> bool:
+        return self._checksum == other._checksum if isinstance(other, Scaler) else NotImplemented
+
+    def __hash__(self) -> int:
+        return hash(self._checksum)
 
     def __repr__(self) -> str:
-        return "\n".join(stats.summary(self._steps, self._index, self._unseen))
+        return "\n".join(stats.summary(self._steps, self._groups))
 
     def _repr_html_(self) -> str:
         return f"<pre>{html.escape(repr(self))}</pre>"
 
     def _transform(self, outputs: list[str], suffix: str, *, inverse: bool) -> Transform:
-        groups = None if self._index is None else Groups(self._index, self._unseen)
-        return Transform(Chain.of(self._steps, outputs, inverse=inverse), groups, suffix)
+        return Transform(Chain.of(self._steps, outputs, inverse=inverse), self._groups, suffix)
 
     def _chosen(self, columns: Columns, schema: Mapping[str, pl.DataType]) -> list[str]:
         own, items = dict.fromkeys(self.columns), listed(columns)
@@ -237,3 +260,17 @@ def load(path: str | os.PathLike[str]) -> Scaler:
     ['x']
     """
     return Scaler(*saved.read(Path(path).expanduser()))
+
+
+def from_json(text: str | bytes) -> Scaler:
+    """`load`, for the text that `Scaler.to_json` gives.
+
+    Examples
+    --------
+    >>> text = ps.fit(pl.DataFrame({"x": [1, 3]}), ps.step("x").standard()).to_json()
+    >>> ps.from_json(text).columns
+    ['x']
+    """
+    if not isinstance(text, str | bytes):
+        raise TypeError(f"from_json takes text, not {type(text).__name__}; for a path, use load")
+    return Scaler(*saved.read(text.encode(errors="replace") if isinstance(text, str) else text))

@@ -6,19 +6,20 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import polars as pl
 
+from polars_scale.fitted.groups import Groups
 from polars_scale.fitted.steps import FittedStep
 from polars_scale.kernels.segments import Segments
-from polars_scale.keys import KeyIndex
 
 _SCHEMA = {"step": pl.String, "column": pl.String, "statistic": pl.String, "value": pl.Float64}
 
 
-def table(steps: Sequence[FittedStep], index: KeyIndex | None, unseen: str) -> pl.DataFrame:
+def table(steps: Sequence[FittedStep], groups: Groups | None) -> pl.DataFrame:
     """A row for each step, column, group and statistic."""
     empty = pl.DataFrame(schema=pl.Schema({**_SCHEMA, "group": pl.Int64}))
     rows = pl.concat([empty, *_rows(steps)]).with_columns(pl.col("value").fill_nan(None))
-    if index is None:
+    if groups is None:
         return rows.drop("group")
+    index, unseen = groups.known, groups.unseen
     is_global = pl.col("group") == index.n_groups
     rows = rows.filter(~is_global | (unseen == "global")).with_columns(
         statistic=pl.when(is_global).then("global_" + pl.col("statistic")).otherwise("statistic"),
@@ -63,13 +64,13 @@ def _rows(steps: Sequence[FittedStep]) -> Iterator[pl.DataFrame]:
         )
 
 
-def summary(steps: Sequence[FittedStep], index: KeyIndex | None, unseen: str) -> Iterator[str]:
+def summary(steps: Sequence[FittedStep], groups: Groups | None) -> Iterator[str]:
     """A heading, then a line a step."""
-    if index is None:
+    if groups is None:
         yield "Scaler"
     else:
-        groups = f"{index.n_groups:,} group{'s' * (index.n_groups != 1)}"
-        yield f"Scaler by {_names(index.names)} ({groups}, unseen={unseen!r})"
+        count = f"{groups.known.n_groups:,} group{'s' * (groups.known.n_groups != 1)}"
+        yield f"Scaler by {_names(groups.by)} ({count}, unseen={groups.unseen!r})"
     for number, step in enumerate(steps, 1):
         yield f"  {number}. {step.scaling!r} on {_names(step.columns)}"
 

@@ -14,6 +14,7 @@ from polars_scale.errors import DataError
 from polars_scale.kernels.rows import Group
 from polars_scale.scalers.base import Learned, Scaling
 from polars_scale.scalers.model import Model
+from polars_scale.scalers.query import row_selection
 from polars_scale.scalers.vectors import UnitNormRows
 
 SHORT = 10_000
@@ -31,6 +32,13 @@ class Step:
     def __repr__(self) -> str:
         columns = (repr(item) if isinstance(item, str) else str(item) for item in self.columns)
         return f"step({', '.join(columns)}).{self.scaling!r}"
+
+
+def step_rows(fit_on: object, weights: object) -> dict[str, pl.Expr]:
+    """A step's `fit_on` and `weights`. They read the source, so neither can be a Series."""
+    if isinstance(fit_on, pl.Series) or isinstance(weights, pl.Series):
+        raise TypeError("in a fit, fit_on and weights are column names or expressions")
+    return row_selection(fit_on, weights)
 
 
 def result_type(scaling: Scaling, vector: list[str], name: str, dtype: pl.DataType) -> pl.DataType:

@@ -7,6 +7,7 @@ memory for a while and NumPy's does not, so this does it for whole columns.
 import ctypes
 import mmap
 import platform
+import sys
 import threading
 import weakref
 from collections import deque
@@ -53,7 +54,7 @@ def copy(values: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
 def trim() -> None:
     """Hand freed memory back to the system. glibc keeps it in a separate heap for each thread."""
     _free.clear()
-    if platform.libc_ver()[0] == "glibc":
+    if sys.platform == "linux" and platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)
 
 

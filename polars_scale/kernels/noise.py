@@ -8,6 +8,6 @@ NOISE = 2.0**-48
 """The largest relative difference that counts as noise: 16 to 32 units in the last place."""
 
 
-def is_noise(spread: Array, centre: Array) -> Array:
+def is_noise(spread: Array, centre: Array, noise: float = NOISE) -> Array:
     """Whether a spread is so small beside its centre that only rounding can have made it."""
-    return np.less_equal(spread, NOISE * np.abs(centre)) & np.isfinite(centre)
+    return np.asarray((spread <= noise * np.abs(centre)) & np.isfinite(centre))

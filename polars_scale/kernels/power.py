@@ -17,9 +17,12 @@ _ONE = np.float64(1).view(np.int64)
 
 
 class BoxCoxFamily:
-    """Distances are logarithms of x."""
+    """Distances are logarithms of x + shift. A pivot is a value of x + shift."""
 
     origin = 1.0
+
+    def __init__(self, shift: float = 0) -> None:
+        self.shift = shift
 
     def side(self, pivot: Array) -> Array:
         """-1 where the data is mirrored, else 1."""
@@ -35,28 +38,36 @@ class BoxCoxFamily:
 
     def from_origin(self, x: Array) -> Array:
         """The distance from the origin."""
-        return np.log(x)
+        return np.log(x + self.shift if self.shift else x)
 
     def distance(self, x: Array, pivot: Any) -> Array:
         """From the pivot to x; NaN outside the domain."""
-        distance = log_ratio(x, pivot, x - pivot)
-        if not x.min(initial=1) > 0:
-            distance[x <= 0] = np.nan
+        total = x + self.shift if self.shift else x
+        distance = log_ratio(total, pivot, total - pivot)
+        if self.shift:  # Add back what the sum rounded away (Knuth's TwoSum).
+            kept = total - self.shift
+            lost = (x - kept) + (self.shift - (total - kept))
+            distance += np.nan_to_num(lost / total)
+        if not total.min(initial=1) > 0:
+            distance[total <= 0] = np.nan
         return distance
 
     def locate(self, distance: Array, pivot: Any) -> Array:
         """The x at a distance from the pivot."""
         half = np.exp(distance / 2)
         x: Array = pivot * half * half
+        if self.shift:
+            near = (pivot - self.shift) + pivot * np.expm1(distance)
+            return np.where(np.abs(distance) < 0.5, near, x - self.shift)
         return x
 
     def to_bits(self, x: Array) -> Array:
         """Integers that grow about as the distance does, and linearly in x within an octave."""
-        return x.view(np.int64)
+        return (x + self.shift if self.shift else x).view(np.int64)
 
     def from_bits(self, bits: Array) -> Array:
         """The inverse of `to_bits`."""
-        return bits.view(np.float64)
+        return bits.view(np.float64) - self.shift
 
 
 class YeoJohnsonFamily(BoxCoxFamily):

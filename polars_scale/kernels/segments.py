@@ -38,10 +38,13 @@ class Segments:
         weights: Array | None = None,
         residual: Array | None = None,
         precision: type[np.floating[Any]] = np.float64,
+        noise: float = 0,
     ) -> None:
+        """The last three describe a column: see `Rows`, and `BasicSample.noise`."""
         self.values = values
         self.offsets = np.array([0, len(values)]) if offsets is None else offsets
         self.weights, self.residual, self.precision = weights, residual, precision
+        self.noise = noise
         self.lengths: Array = self.offsets[1:] - self.offsets[:-1]
         self.n_groups = len(self.lengths)
         self.cache: dict[Any, Any] = {}
@@ -58,6 +61,19 @@ class Segments:
         """Values in any order, each with the number of its group."""
         places, sizes = places_by_group(groups, n_groups)
         return cls(values, None, weights).scatter(places, offsets_of(sizes))
+
+    @classmethod
+    def pooled(cls, parts: Sequence[Segments]) -> Segments:
+        """The rows of several parts that have the same groups, each group's rows together."""
+        if len(parts) == 1:
+            return parts[0]
+        values = np.concatenate([part.values for part in parts])
+        each = [part.weights for part in parts if part.weights is not None]
+        weights = np.concatenate(each) if each else None
+        if parts[0].n_groups == 1:
+            return cls(values, None, weights)
+        groups = np.concatenate([part.groups for part in parts])
+        return cls.from_groups(values, groups, parts[0].n_groups, weights)
 
     @classmethod
     def concatenate(cls, parts: Sequence[Segments]) -> Segments:
@@ -79,6 +95,12 @@ class Segments:
         """Other values in the same groups, with the same weights."""
         return Segments(values, self.offsets, self.weights)
 
+    def weighted(self, weights: Array) -> Segments:
+        """The same column with a weight for each row."""
+        return Segments(
+            self.values, self.offsets, weights, self.residual, self.precision, self.noise
+        )
+
     def take(self, rows: Array, offsets: Array) -> Segments:
         """The given rows, grouped by `offsets`."""
         return self._moved(
@@ -91,7 +113,7 @@ class Segments:
 
     def _moved(self, move: Callable[[Array], Array], offsets: Array) -> Segments:
         weights, residual = (None if a is None else move(a) for a in (self.weights, self.residual))
-        return Segments(move(self.values), offsets, weights, residual, self.precision)
+        return Segments(move(self.values), offsets, weights, residual, self.precision, self.noise)
 
     def keep(self, rows: Array) -> Segments:
         """The rows at increasing indices, or under a mask, each still in its group."""
@@ -118,7 +140,7 @@ class Segments:
                 old[block].take(rows, out=new[starts[i] : starts[i + 1]], mode="clip")
 
         in_parallel(fill, range(len(pieces)))
-        return Segments(kept.values, offsets, kept.weights, kept.residual, self.precision)
+        return kept._moved(lambda array: array, offsets)
 
     @property
     def _arrays(self) -> list[Array]:
@@ -129,10 +151,20 @@ class Segments:
         lengths = self.lengths[groups]
         return self.take(ranges(self.offsets[groups], lengths), offsets_of(lengths))
 
+    def only(self, groups: Array) -> Segments:
+        """The same groups, of which those outside a mask are now empty."""
+        return self.keep(ranges(self.offsets[:-1][groups], self.lengths[groups]))
+
     def in_groups(self, run: slice) -> Segments:
         """A run of groups, renumbered, without a copy."""
+        if run == slice(0, self.n_groups):
+            return self
         offsets = self.offsets[run.start : run.stop + 1]
         return self._moved(lambda array: array[offsets[0] : offsets[-1]], offsets - offsets[0])
+
+    def in_rows(self, block: slice) -> Segments:
+        """A block of rows as one group, without a copy."""
+        return self._moved(lambda array: array[block], np.array([0, block.stop - block.start]))
 
     def without_nan(self) -> Segments:
         """The values that are not missing."""

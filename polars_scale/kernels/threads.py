@@ -1,12 +1,13 @@
 """Work in cache-sized blocks, spread over the cores that are free. NumPy releases the GIL."""
 
-import os
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import numpy as np
+from polars import thread_pool_size
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -14,9 +15,9 @@ Result = TypeVar("Result")
 BLOCK = 1 << 17
 QUICK_BLOCK = 1 << 19
 """For work so light that, on a `BLOCK`, Python's own time would show."""
-# Python holds the GIL between NumPy calls, which leaves little to gain from many more threads.
-_CORES = min(int(os.environ.get("POLARS_MAX_THREADS") or os.cpu_count() or 1), 8)
-_POOL = ThreadPoolExecutor(_CORES, thread_name_prefix="polars_scale")
+# Python holds the GIL between NumPy calls, which leaves little to gain from more threads.
+_MOST_THREADS = 8
+_POOL = ThreadPoolExecutor(_MOST_THREADS, thread_name_prefix="polars_scale")
 _working: set[int] = set()
 
 
@@ -37,13 +38,14 @@ def in_parallel(function: Callable[[Item], Result], items: Sequence[Item]) -> li
     results: list[Any] = [None] * len(items)
     failures: dict[int, BaseException] = {}
     pending = iter(range(len(items)))
+    cores = min(thread_pool_size(), _MOST_THREADS)
 
     def work(*, helping: bool) -> None:
         thread = threading.get_ident()
         nested = thread in _working
         _working.add(thread)
         with np.errstate(all="ignore"):
-            while not failures and not (helping and len(_working) > _CORES):
+            while not failures and not (helping and len(_working) > cores):
                 if (index := next(pending, None)) is None:
                     break
                 try:
@@ -53,8 +55,11 @@ def in_parallel(function: Callable[[Item], Result], items: Sequence[Item]) -> li
         if not nested:
             _working.discard(thread)
 
-    free = _CORES - len(_working | {threading.get_ident()})
-    helpers = [_POOL.submit(work, helping=True) for _ in range(min(free, len(items) - 1))]
+    free = cores - len(_working | {threading.get_ident()})
+    helpers = []
+    with suppress(RuntimeError):  # The pool takes no work once the main thread has ended.
+        for _ in range(min(free, len(items) - 1)):
+            helpers.append(_POOL.submit(work, helping=True))
     work(helping=False)
     for helper in helpers:
         if not helper.cancel():

@@ -6,7 +6,7 @@ from abc import abstractmethod
 from collections.abc import Callable
 from datetime import timedelta
 from functools import partial
-from typing import overload
+from typing import Literal, overload
 
 import polars as pl
 
@@ -15,12 +15,13 @@ from polars_scale.bridge.selection import Columns
 from polars_scale.namespaces.affine import AffineMethods, Result
 from polars_scale.namespaces.vocabulary import ScaleMethods
 from polars_scale.reports.profile import profile
-from polars_scale.scalers.affine import Robust
+from polars_scale.scalers.affine import Affine, Robust
 from polars_scale.scalers.base import Scaling
 from polars_scale.scalers.query import row_selection, scaled, scaled_series
 from polars_scale.scalers.trailing import Window, trailing
 
 Build = Callable[[pl.Expr], pl.Expr]
+Flat = Literal["inf", "null", "one"]
 
 
 class WindowScale(AffineMethods[Result]):
@@ -36,6 +37,7 @@ class WindowScale(AffineMethods[Result]):
             raise TypeError("a trailing window takes neither fit_on nor weights")
         if isinstance(scaling, Robust) and scaling.spread != "iqr":
             raise ValueError('a trailing window offers robust with spread="iqr" only')
+        assert isinstance(scaling, Affine)
         return self._run(partial(trailing, scaling=scaling, window=self._window))
 
 
@@ -58,6 +60,7 @@ class QueryScale(ScaleMethods[Result]):
         order_by: Column | None,
         min_samples: int | None = None,
         include_current: bool = True,
+        flat: Flat = "inf",
     ) -> WindowScale[Result]:
         """Scale each row by a trailing window, with `standard`, `min_max`, `max_abs` or `robust`.
 
@@ -69,13 +72,17 @@ class QueryScale(ScaleMethods[Result]):
             A count of rows, or a duration such as "7d" (or "7i" for an integer `order_by`).
             A duration covers `(t - window, t]`, so rows of equal time share it.
         order_by
-            The time column. None says that the rows are in time order. In a count of rows,
-            those of equal time keep their order.
+            The time column. None says that the rows are in time order. Text must be ISO 8601. In
+            a count of rows, those of equal time keep their order.
         min_samples
             The fewest values that a window needs, or the result is null. The default is
-            `window` for a count, and 1 for a duration.
+            `window` for a count, and 2 for a duration.
         include_current
-            If False, the window ends before the row. A duration then covers `[t - window, t)`.
+            If False, the window ends before the first row of the current time. A duration then
+            covers `[t - window, t)`.
+        flat
+            What a value off the centre gives when its window has no spread: signed infinity,
+            null, or with "one" its distance from the centre, which suits sparse counts.
 
         Examples
         --------
@@ -84,22 +91,28 @@ class QueryScale(ScaleMethods[Result]):
         """
         if window is None:
             raise TypeError("window must be a count or a duration; for all rows, use expanding")
-        spec = Window.of(window, order_by, min_samples, include_current=include_current)
+        spec = Window.of(window, order_by, min_samples, include_current=include_current, flat=flat)
         return WindowScale(self._run, spec)
 
     def expanding(
-        self, *, order_by: Column | None, min_samples: int = 2, include_current: bool = True
+        self,
+        *,
+        order_by: Column | None,
+        min_samples: int = 2,
+        include_current: bool = True,
+        flat: Flat = "inf",
     ) -> WindowScale[Result]:
         """Scale each row by all rows so far, with `standard`, `min_max`, `max_abs` or `robust`.
 
-        Use it in backtests, where no row may see its future. The options are those of `rolling`.
+        Use it in backtests, where no row may see its future. Rows of one time share a window, so
+        their order does not matter. The options are those of `rolling`.
 
         Examples
         --------
         >>> pl.Series([2, 4, 1, 8]).scale.expanding(order_by=None).max_abs().to_list()
         [None, 1.0, 0.25, 1.0]
         """
-        spec = Window.of(None, order_by, min_samples, include_current=include_current)
+        spec = Window.of(None, order_by, min_samples, include_current=include_current, flat=flat)
         return WindowScale(self._run, spec)
 
 

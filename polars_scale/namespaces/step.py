@@ -6,10 +6,9 @@ import polars as pl
 
 from polars_scale.bridge.expressions import Column
 from polars_scale.bridge.selection import listed
-from polars_scale.fitted.steps import Step
+from polars_scale.fitted.steps import Step, step_rows
 from polars_scale.namespaces.vocabulary import ScaleMethods
 from polars_scale.scalers.base import Scaling
-from polars_scale.scalers.query import row_selection
 
 
 class StepScale(ScaleMethods[Step]):
@@ -21,9 +20,7 @@ class StepScale(ScaleMethods[Step]):
     def _apply(
         self, scaling: Scaling, fit_on: Column | None = None, weights: Column | None = None
     ) -> Step:
-        if isinstance(fit_on, pl.Series) or isinstance(weights, pl.Series):
-            raise TypeError("in a step, fit_on and weights are column names or expressions")
-        return Step(self._columns, scaling, row_selection(fit_on, weights))
+        return Step(self._columns, scaling, step_rows(fit_on, weights))
 
 
 def step(*columns: str | pl.Expr | Iterable[str | pl.Expr]) -> StepScale:

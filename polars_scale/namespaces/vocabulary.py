@@ -29,7 +29,8 @@ class ScaleMethods(AffineMethods[Result]):
         For bins: "index" (Int32), "label" (text such as `[10, 20)`) or "value" (the midpoint,
         with open ends closed by the fitted extremes).
     labels
-        For bins: a name for each class. The result is an Enum of them.
+        For bins: a name for each class. The result is an Enum of them. It is an error if ties
+        leave fewer classes than names.
     min_count
         For bins: merge the smallest class below this count into its smaller neighbour until
         none is left, then renumber. Ties go to the left.
@@ -172,14 +173,21 @@ class ScaleMethods(AffineMethods[Result]):
     ) -> Result:
         """Clip to two quantiles: `clip(x, quantile(lower), quantile(upper))`.
 
-        Use it to tame outliers and keep the column's units.
+        Use it to tame outliers and keep the column's units. `lower` is at most 0.5, and `upper`
+        at least 0.5.
 
         Examples
         --------
         >>> pl.Series([1, 2, 3, 4, 100]).scale.winsorize(0, 0.75).to_list()
         [1.0, 2.0, 3.0, 4.0, 4.0]
         """
-        return self._apply(Winsorize(lower, upper), fit_on)
+        scaling = Winsorize(lower, upper)
+        if not scaling.lower <= 0.5 <= scaling.upper:
+            raise ValueError(
+                f"lower={lower} and upper={upper} are on one side of the median. They are "
+                "quantiles, not the sizes of the tails: to clip 5% at the top, pass upper=0.95"
+            )
+        return self._apply(scaling, fit_on)
 
     def binarize(self, threshold: float = 0) -> Result:
         """Whether `x > threshold`.

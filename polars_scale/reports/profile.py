@@ -13,16 +13,20 @@ import polars.selectors as cs
 
 from polars_scale.bridge.columns import require_numbers
 from polars_scale.bridge.selection import Columns, listed, resolve
+from polars_scale.errors import DataError
 from polars_scale.files.sources import Source
+from polars_scale.kernels.noise import is_noise
 from polars_scale.kernels.rows import Array, Group, Rows
 from polars_scale.kernels.segments import Segments
-from polars_scale.scalers.base import Scaling
+from polars_scale.scalers.base import Scaling, are_merged
 from polars_scale.scalers.model import learn_statistics
 from polars_scale.scalers.power import BoxCox, Log1p, YeoJohnson
 from polars_scale.scheduler.passes import Stream, learn
 from polars_scale.scheduler.table import Table
 from polars_scale.statistics.requests import Additive, Sums
 from polars_scale.statistics.sample import Sample
+
+_INFINITE = "It holds infinite values, which must be replaced before it is scaled."
 
 
 class Facts(NamedTuple):
@@ -101,22 +105,34 @@ async def _describe(sample: Sample) -> Facts:
     facts = Facts(count, 1 - count / rows if rows else None)
     if count == infinite:
         return facts._replace(reason="It has no finite values, so there is nothing to scale.")
+    noise = sample.noise
     sample = sample.map(Rows.finite) if infinite else sample
     low, q25, median, q75, high = (
         float(q[0]) for q in await sample.quantiles([0, 0.25, 0.5, 0.75, 1])
     )
-    fence = 1.5 * (q75 - q25)
+    if sample.wide and are_merged(np.array(low), np.array(high)):
+        # Only the affine scalers keep the last digits of such integers.
+        shifted = await _describe(sample.minus(np.array([low])))
+        if shifted.suggestion not in (None, "min_max", "standard", "robust"):
+            reason = (
+                "It is skewed, but only an affine scaler keeps the last digits of its integers."
+            )
+            shifted = shifted._replace(suggestion="robust", reason=reason)
+        return shifted._replace(min=low, q25=q25, median=median, q75=q75, max=high, zero_share=0)
+    if is_noise(np.array(high - low), np.array(max(-low, high)), noise):
+        reason = _INFINITE if infinite else "It is constant, so it carries no information to scale."
+        return Facts(
+            *facts[:2], low, q25, median, q75, high, None, float(low == 0), 0, None, reason
+        )
+    # Values within rounding noise of the quartiles are no outliers, even if the IQR is 0.
+    fence = max(1.5 * (q75 - q25), noise * abs(median))
     skew, kurtosis, zeros, outliers, fractions = await _shape(sample, q25 - fence, q75 + fence)
-    facts = Facts(
-        *facts[:2], low, q25, median, q75, high, skew if low < high else None, zeros, outliers
-    )
+    facts = Facts(*facts[:2], low, q25, median, q75, high, skew, zeros, outliers)
 
     # The rules, in order. docs/choosing-a-scaler.md shows them as a table.
     advice: tuple[str | None, str]
     if infinite:
-        advice = None, "It holds infinite values, which must be replaced before it is scaled."
-    elif low == high:
-        advice = None, "It is constant, so it carries no information to scale."
+        advice = None, _INFINITE
     elif zeros >= 0.9 and low >= 0:
         advice = "binarize", f"{zeros:.0%} of it is zero, so presence says more than amount."
     elif zeros >= 0.5:
@@ -166,7 +182,10 @@ async def _remedy_for(skew: float, sample: Sample, low: float) -> tuple[str, flo
     candidates: list[tuple[Scaling, float]] = [(Log1p(), 0.5)] if low >= 0 and skew > 0 else []
     candidates.append((BoxCox() if low > 0 else YeoJohnson(), abs(skew)))
     for scaling, limit in candidates:
-        coefficients = scaling.coefficients(await learn_statistics(scaling, sample, ""))
+        try:
+            coefficients = scaling.coefficients(await learn_statistics(scaling, sample, ""))
+        except DataError:
+            continue
         after = (await _shape(sample.map(partial(scaling.forward, c=coefficients))))[0]
         if abs(after) < limit:
             return scaling.name, after

@@ -8,6 +8,7 @@ import numpy as np
 
 from polars_scale import arguments
 from polars_scale.kernels import normal
+from polars_scale.kernels.noise import is_noise
 from polars_scale.kernels.rows import Array, Rows
 from polars_scale.scalers.base import Learned, Scaling, Unfittable
 from polars_scale.statistics.requests import Sums
@@ -28,6 +29,11 @@ class Affine(Scaling):
     def spread_name(self) -> str:
         """The statistic that is the spread."""
         return self.statistics[-1]
+
+    @property
+    def divides(self) -> bool:
+        """Whether the formula divides by the spread."""
+        return bool(getattr(self, "scale", True))
 
     async def measure(self, sample: Any) -> Learned:
         """The statistics, in Float64."""
@@ -92,11 +98,16 @@ class Standard(Affine):
 
     async def measure(self, sample: BasicSample) -> Learned:
         count, weight, mean, std = await sample.moments()
+        # The std is at most half the range, so only a tiny one calls for a look at the extremes.
+        if (is_noise(std, mean, sample.noise) & (std > 0)).any():
+            std = np.where(await sample.is_constant(), 0, std)
         if self.ddof and self.scale:
-            if (short := (std > 0) & (weight <= self.ddof)).any():
+            needed = (self.ddof + 1) * (1 - 2.0**-45)  # Weights such as 0.1 do not add up exactly.
+            if (short := (std > 0) & (weight < needed)).any():
                 raise Unfittable(
-                    f"a count or total weight of {weight[short][0]}",
-                    f"is not above ddof={self.ddof}; lower ddof, or scale the weights up",
+                    f"a count or total weight of {weight[short][0]:g}",
+                    f"is below the {self.ddof + 1} that ddof={self.ddof} needs; "
+                    "lower ddof, or scale the weights up",
                 )
             std = np.where(std == 0, 0, std * np.sqrt(weight / (weight - self.ddof)))
         return {"count": count, "mean": mean, "std": std}
@@ -127,7 +138,8 @@ class MinMax(Affine):
 
     async def measure(self, sample: BasicSample) -> Learned:
         count, low, high = await sample.extremes()
-        return {"count": count, "min": low, "max": high, "range": high - low}
+        spread = sample.denoised(high - low, np.maximum(-low, high))
+        return {"count": count, "min": low, "max": high, "range": spread}
 
     def coefficients(self, learned: Learned) -> Learned:
         return self.terms(learned, center=True, scale=True)
@@ -206,6 +218,7 @@ class Robust(Affine):
         else:
             (median,) = await sample.quantiles([0.5])
             (spread,) = await sample.map(partial(_distance, median)).quantiles([0.5])
+        spread = sample.denoised(spread, median)
         return {"count": await sample.count(), "median": median, self.spread: spread}
 
     def coefficients(self, learned: Learned) -> Learned:

@@ -34,6 +34,27 @@ def concatenated(tables: Sequence[Learned]) -> Learned:
     return joined
 
 
+def are_merged(low: Array, high: Array) -> Array:
+    """Whether wide integers in a range are so close that Float64 keeps few of their differences."""
+    size = np.maximum(-low, high)
+    return np.asarray((size >= 2**53) & (high - low < size * 2**-40))
+
+
+async def require_resolution(sample: Sample) -> None:
+    """Refuse integers that a scaler which rounds them to Float64 could not tell apart."""
+    if not sample.wide:
+        return
+    _, low, high = await sample.extremes()
+    if not (close := are_merged(low, high)).any():
+        return
+    _, least, greatest = await sample.minus(low).extremes()
+    if (merged := close & (least < greatest)).any():
+        raise Unfittable(
+            f"a cluster of integers near {low[merged][0]:g}",
+            "Float64 would round together; subtract an offset first, or begin with standard",
+        )
+
+
 class Unfittable(Exception):  # noqa: N818
     """Raised while learning, with a value and its problem. The caller adds the column."""
 
@@ -74,6 +95,11 @@ class Scaling:
     def learns(self) -> bool:
         """Whether the forward formula needs statistics."""
         return bool(self.statistics)
+
+    @property
+    def table_size(self) -> int:
+        """About how many numbers it works on for each group, however few rows that has."""
+        return 1
 
     async def learn(self, sample: Sample) -> Learned:
         """The statistics of each group."""

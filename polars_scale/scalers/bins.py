@@ -60,6 +60,10 @@ class Bins(Scaling):
     def statistics(self) -> tuple[str, ...]:
         return ("min", "max", "edges")
 
+    @property
+    def table_size(self) -> int:
+        return (self.n_classes or 1) if "edges" in self.statistics else 1
+
     async def find_edges(self, sample: Sample, extremes: Extremes) -> Segments:
         """The inner edges of each group, increasing."""
         raise NotImplementedError

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from polars_scale import arguments
-from polars_scale.kernels import normal
+from polars_scale.kernels import decimals, normal
 from polars_scale.kernels.indices import offsets_of
+from polars_scale.kernels.noise import is_noise
 from polars_scale.kernels.rows import Array, Rows
 from polars_scale.kernels.search import search
 from polars_scale.kernels.segments import Segments
-from polars_scale.scalers.base import Learned, Scaling
+from polars_scale.scalers.base import Learned, Scaling, require_resolution
 from polars_scale.statistics.sample import Sample, between
 
 MAX_QUANTILES = 10_000_000
@@ -22,6 +23,7 @@ class Quantile(Scaling):
 
     name = "quantile"
     statistics = lists = ("knots",)
+    optional = ("noise",)
 
     output: str = "uniform"
     n_quantiles: int = 1000
@@ -36,7 +38,16 @@ class Quantile(Scaling):
         places = Segments(np.empty(0), offsets_of(np.minimum(count, self.n_quantiles)))
         last_rank, last_knot = (np.repeat(n - 1, places.lengths) for n in (count, places.lengths))
         places = places.like(places.positions * last_rank / np.maximum(last_knot, 1))
-        return {"count": count, "knots": places.like(await sample.interpolate(places))}
+        knots = places.like(decimals.as_typed(await sample.interpolate(places), sample.precision))
+        await require_resolution(sample)
+        low, high = knots.reduce(np.minimum, np.nan), knots.reduce(np.maximum, np.nan)
+        size = np.maximum(-low, high)
+        noise = np.where(is_noise(high - low, size, sample.noise), sample.noise * size, 0)
+        if not noise.any():
+            return {"count": count, "knots": knots}
+        # A constant gets equal knots, and a value within "noise" of them counts as tied with them.
+        tied = np.where(noise[knots.groups] > 0, low[knots.groups], knots.values)
+        return {"count": count, "knots": knots.like(tied), "noise": noise}
 
     def coefficients(self, learned: Learned) -> Learned:
         knots: Segments = learned["knots"]
@@ -48,6 +59,7 @@ class Quantile(Scaling):
         gaps = np.diff(values)
         gaps[knots.offsets[1:][knots.lengths > 0] - 1] = 1
         return {
+            "learned": learned,
             "knots": knots,
             "values": values,
             "gaps": np.append(gaps, np.nan),
@@ -61,7 +73,13 @@ class Quantile(Scaling):
         }
 
     def forward(self, x: Rows, c: Learned) -> Array:
+        if x.precision is not np.float64:
+            knots = c["knots"].like(decimals.stored(c["knots"].values, x.precision))
+            c = self.coefficients(c["learned"] | {"knots": knots})
         low, high, last = x.at(c["min"]), x.at(c["max"]), x.at(c["last"])
+        if "noise" in c["learned"]:
+            is_tied = np.abs(x.values - low) <= x.at(c["learned"]["noise"])
+            x = x._replace(values=np.where(is_tied, low, x.values))
         below, above = x.values < low, x.values > high
         step = search(c["knots"], x.values, x.group).astype(np.intp, copy=False)
         step -= 1

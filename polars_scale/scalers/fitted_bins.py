@@ -10,6 +10,7 @@ from polars_scale.kernels import decimals
 from polars_scale.kernels.indices import offsets_of
 from polars_scale.kernels.search import class_offsets
 from polars_scale.kernels.segments import Segments
+from polars_scale.scalers.base import Unfittable, require_resolution
 from polars_scale.scalers.bins import MAX_BINS, Bins
 from polars_scale.statistics.clusters import kmeans_edges
 from polars_scale.statistics.requests import Extremes, Tally
@@ -21,6 +22,8 @@ class FittedBins(Bins):
     """At most `n_bins` classes, with edges from the data."""
 
     max_bins: ClassVar[int] = MAX_BINS
+    names_constants: ClassVar[bool] = True
+    """Whether a constant takes the first label, as it takes the low end of `min_max`."""
 
     n_bins: int
 
@@ -37,12 +40,24 @@ class FittedBins(Bins):
         raise NotImplementedError
 
     async def find_edges(self, sample: Sample, extremes: Extremes) -> Segments:
+        await require_resolution(sample)
         edges = await self.candidates(sample, extremes)
         compared = decimals.stored(edges.values, sample.precision)
         unfit = ~np.isfinite(compared) & (extremes.n > 0)[edges.groups]
         useful = (compared > extremes.min[edges.groups]) | unfit
         useful[1:] &= (compared[1:] != compared[:-1]) | (edges.positions[1:] == 0)
-        return edges.like(decimals.as_typed(edges.values, sample.precision)).keep(useful)
+        constant = await sample.is_constant()
+        edges = edges.like(decimals.as_typed(edges.values, sample.precision))
+        edges = edges.keep(useful & ~constant[edges.groups])
+        if self.labels and not unfit.any():
+            named = (extremes.n > 0) & ~(constant & self.names_constants)
+            if (short := named & (edges.lengths + 1 < len(self.labels))).any():
+                raise Unfittable(
+                    "a set of values",
+                    f"has ties that leave {edges.lengths[short][0] + 1} classes for "
+                    f"{len(self.labels)} labels; ask for fewer bins, or use output='label'",
+                )
+        return edges
 
 
 class BinUniform(FittedBins):
@@ -64,6 +79,7 @@ class BinQuantile(FittedBins):
     """Classes of equal count. A value that fills several quantiles gets a class of its own."""
 
     name = "bin_quantile"
+    names_constants = False
 
     async def candidates(self, sample: Sample, extremes: Extremes) -> Segments:
         inner = await sample.quantiles(np.arange(1, self.n_bins) / self.n_bins)

@@ -15,16 +15,33 @@ from polars_scale.kernels.segments import Segments
 from polars_scale.kernels.threads import BLOCK, QUICK_BLOCK, blocks, in_parallel
 from polars_scale.scalers.base import INFINITE, Learned, Scaling, Unfittable, concatenated
 from polars_scale.scalers.vectors import UnitNormRows
-from polars_scale.statistics.sample import BasicSample, MemorySample, finish
+from polars_scale.statistics.sample import BasicSample, MemorySample, Sample, finish
+from polars_scale.statistics.streamed import StreamedSample
 
+_CHUNK_GROUPS, _CHUNK_NUMBERS = 1 << 15, 1 << 18
 _NO_INVERSE = "is outside the range of the transform and has no inverse; clip it first"
+
+
+def chunks_of_groups(scaling: Scaling, n_groups: int) -> list[slice]:
+    """Runs of groups to learn apart, so that the work on their statistics fits the cache."""
+    size = max(1, min(_CHUNK_GROUPS, _CHUNK_NUMBERS // scaling.table_size))
+    return blocks(n_groups, size) if n_groups >= 2 * size else [slice(0, n_groups)]
 
 
 async def learn_statistics(scaling: Scaling, sample: Any, column: str) -> Learned:
     """Fit on a sample. A statistic that is not finite is an error."""
-    if isinstance(sample, MemorySample) and len(slabs := sample.slabs()) > 1:
-        return concatenated(in_parallel(lambda s: finish(_learn(scaling, s, column)), slabs))
-    return await _learn(scaling, sample, column)
+    if not isinstance(sample, Sample):
+        return await _learn(scaling, sample, column)
+    chunks, size = chunks_of_groups(scaling, sample.n_groups), sample.n_groups * scaling.table_size
+    if isinstance(sample, StreamedSample) and scaling.table_size > 1 and size > _CHUNK_NUMBERS:
+        n_values = (await sample.extremes()).n.sum()
+        if n_values <= size and not sample.wide:
+            sample = await sample.collected()
+    if not isinstance(sample, MemorySample) or len(chunks) == 1:
+        return await _learn(scaling, sample, column)
+    return concatenated(
+        in_parallel(lambda run: finish(_learn(scaling, sample.in_groups(run), column)), chunks)
+    )
 
 
 async def _learn(scaling: Scaling, sample: Any, column: str) -> Learned:

@@ -4,15 +4,15 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import ClassVar
 
 import numpy as np
 
 from polars_scale import arguments
 from polars_scale.kernels import logs, power
+from polars_scale.kernels.noise import is_noise
 from polars_scale.kernels.power import BoxCoxFamily, YeoJohnsonFamily
 from polars_scale.kernels.rows import Array, Rows
-from polars_scale.scalers.base import INFINITE, Learned, Scaling, Unfittable
+from polars_scale.scalers.base import INFINITE, Learned, Scaling, Unfittable, require_resolution
 from polars_scale.statistics import likelihood, sketches
 from polars_scale.statistics.sample import Sample
 
@@ -38,18 +38,20 @@ class Log(Scaling):
             raise ValueError("base must not be 1")
 
     def forward(self, x: Rows, c: Learned) -> Array:
+        natural = logs.log1p(x.values) if self.shift == 1 else None
         if self.base in (2, 10):  # these give exact results for exact powers
-            return np.asarray((np.log2 if self.base == 2 else np.log10)(x.values + self.shift))
-        if self.shift == 1:
-            z = logs.log1p(x.values, x.out)
-        else:
-            z = np.log(x.values + self.shift if self.shift else x.values, out=x.out)
-        return z if self.base == math.e else z / math.log(self.base)
+            z = (np.log2 if self.base == 2 else np.log10)(x.values + self.shift)
+            if natural is None:
+                return np.asarray(z)
+            return np.where(np.abs(x.values) < 0.25, natural / math.log(self.base), z)
+        if natural is None:
+            natural = np.log(x.values + self.shift if self.shift else x.values, out=x.out)
+        return natural if self.base == math.e else natural / math.log(self.base)
 
     def inverse(self, z: Rows, c: Learned) -> Array:
-        if self.base != math.e:
-            return np.asarray(self.base**z.values - self.shift)
-        return np.expm1(z.values) if self.shift == 1 else np.exp(z.values) - self.shift
+        natural = z.values * math.log(self.base)
+        x = (np.exp(natural) if self.base == math.e else self.base**z.values) - self.shift
+        return np.where(np.abs(natural) < 0.5, np.expm1(natural), x) if self.shift == 1 else x
 
     def problem(self, value: float) -> str:
         return _not_positive(self.shift) if value + self.shift <= 0 else super().problem(value)
@@ -78,8 +80,6 @@ class Power(Scaling):
     the middle of the data. "mean" and "std" are those of that curve.
     """
 
-    family: ClassVar[BoxCoxFamily]
-
     lmbda: float | None = None
     bounds: tuple[float, float] | None = None
     standardize: bool | None = None
@@ -98,6 +98,11 @@ class Power(Scaling):
             raise ValueError("bounds limit a fitted lmbda: give one or the other")
 
     @property
+    def family(self) -> BoxCoxFamily:
+        """How the transform measures distances."""
+        raise NotImplementedError
+
+    @property
     def standardizes(self) -> bool:
         """By default, only after a fitted λ."""
         return self.lmbda is None if self.standardize is None else self.standardize
@@ -112,11 +117,13 @@ class Power(Scaling):
         return await self._learn(sample, sample)
 
     async def _learn(self, sample: Sample, column: Sample) -> Learned:
-        """`sample` is the part of `column` inside the domain, shifted."""
+        """`sample` is the part of `column` inside the domain."""
         family, extremes = self.family, await sample.extremes()
         for end in (extremes.min, extremes.max):
             if np.isinf(end).any():
                 raise Unfittable(end[np.isinf(end)][0], INFINITE)
+        await require_resolution(column)
+        varies = ~is_noise(extremes.max - extremes.min, extremes.max, column.noise)
         if self.lmbda is None:
             sample = await sketches.condense(sample, family, extremes)
         pivot = await likelihood.find_pivot(sample, family, extremes)
@@ -127,7 +134,7 @@ class Power(Scaling):
             anchor = pivot if self.standardizes else np.full_like(pivot, family.origin)
             limits = likelihood.invertible_range(family, anchor, extremes, column.precision)
             best, (mean, std) = await likelihood.best_lambda(
-                distances, family, pivot, extremes, limits
+                distances, family, pivot, extremes, limits, varies
             )
             lmbda = best.clip(*self.bounds) if self.bounds else best
             std = np.where(lmbda == best, std, np.nan)
@@ -136,12 +143,13 @@ class Power(Scaling):
         learned = {"count": extremes.n, "lmbda": lmbda}
         if not self.standardizes:
             return learned
-        if not (std > 0)[extremes.min < extremes.max].all():
-            rate = power.rate_of(lmbda, family.side(pivot))
+        rate = power.rate_of(lmbda, family.side(pivot))
+        if not (std > 0)[varies & (extremes.n > 0)].all():
             _, _, mean, std = await distances.map(
                 partial(_curve, rate, family.kink(pivot))
             ).moments()
-        mean, std = np.where(extremes.min == extremes.max, 0, [mean, std])
+        constant = power.curve(family.distance(extremes.min, pivot), rate, family.kink(pivot))
+        mean, std = np.where(varies, mean, constant), np.where(varies, std, 0)
         return learned | {"pivot": pivot, "mean": mean, "std": std}
 
     def coefficients(self, learned: Learned) -> Learned:
@@ -187,7 +195,10 @@ class YeoJohnson(Power):
     """The power transform for values of any sign."""
 
     name = "yeo_johnson"
-    family = YeoJohnsonFamily()
+
+    @property
+    def family(self) -> BoxCoxFamily:
+        return YeoJohnsonFamily()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -195,7 +206,6 @@ class BoxCox(Power):
     """The power transform of x + shift, which must be positive."""
 
     name = "box_cox"
-    family = BoxCoxFamily()
 
     shift: float = 0.0
 
@@ -208,18 +218,14 @@ class BoxCox(Power):
         outside = lowest + self.shift <= 0
         if outside and self.strict:
             raise Unfittable(lowest, f"{_not_positive(self.shift)}, or pass strict=False for null")
-        shifted = sample.map(self._inside) if self.shift or outside else sample
-        return await self._learn(shifted, sample)
+        return await self._learn(sample.map(self._inside) if outside else sample, sample)
 
     def _inside(self, x: Rows) -> Array:
-        shifted = x.values + self.shift
-        return np.where(shifted > 0, shifted, np.nan)
+        return np.where(x.values + self.shift > 0, x.values, np.nan)
 
-    def forward(self, x: Rows, c: Learned) -> Array:
-        return super().forward(x._replace(values=x.values + self.shift) if self.shift else x, c)
-
-    def inverse(self, z: Rows, c: Learned) -> Array:
-        return super().inverse(z, c) - self.shift
+    @property
+    def family(self) -> BoxCoxFamily:
+        return BoxCoxFamily(self.shift)
 
     def problem(self, value: float) -> str:
         return _not_positive(self.shift) if value + self.shift <= 0 else super().problem(value)

@@ -8,8 +8,9 @@ from polars_scale.bridge import columns, expressions
 from polars_scale.bridge.unstable import Typed, with_types
 from polars_scale.errors import DataError
 from polars_scale.kernels.rows import Array
+from polars_scale.kernels.threads import in_parallel
 from polars_scale.scalers.base import Scaling
-from polars_scale.scalers.model import Model, learn_statistics
+from polars_scale.scalers.model import Model, chunks_of_groups, learn_statistics
 from polars_scale.statistics.sample import MemorySample, finish
 
 
@@ -31,9 +32,9 @@ def scaled(expr: pl.Expr, scaling: Scaling, selection: dict[str, pl.Expr]) -> pl
         exprs = [typed.expr for typed in inputs]
         if scaling.learns:
             kernel = partial(_fit_and_apply, scaling, name, roles)
-            return expressions.per_group(exprs, kernel, dtype).alias(name)
+            return expressions.per_group(exprs, kernel, dtype)
         result = expressions.per_row(exprs, partial(_apply, Model(scaling, {}), name), dtype)
-        return expressions.fallible(result, dtype).alias(name)
+        return expressions.fallible(result, dtype)
 
     return with_types([expr, *(selection[role] for role in roles)], build)
 
@@ -73,5 +74,11 @@ def _fit_and_apply(
     data = columns.to_segments(series, offsets)
     selection = columns.selection_arrays(**dict(zip(roles, inputs[1:], strict=True)))
     sample = MemorySample(columns.training_rows(scaling.name, name, data, *selection))
-    model = Model(scaling, finish(learn_statistics(scaling, sample, name)))
-    return model.apply(series, name, data)
+
+    def scale(groups: slice) -> pl.Series:
+        model = Model(scaling, finish(learn_statistics(scaling, sample.in_groups(groups), name)))
+        rows = data.in_groups(groups)
+        return model.apply(series.slice(data.offsets[groups.start], len(rows.values)), name, rows)
+
+    # A chunk's statistics are dropped once it is scaled, so memory follows the rows alone.
+    return pl.concat(in_parallel(scale, chunks_of_groups(scaling, data.n_groups)))

@@ -9,15 +9,16 @@ import numpy as np
 import polars as pl
 
 from polars_scale import arguments
-from polars_scale.bridge import columns, expressions
+from polars_scale.bridge import columns, expressions, times
 from polars_scale.bridge.unstable import Typed, with_types
-from polars_scale.errors import DataError, bad_value
 from polars_scale.kernels.indices import offsets_of
+from polars_scale.kernels.noise import is_noise
 from polars_scale.kernels.rows import Array, Rows
 from polars_scale.kernels.search import Side, search_each
 from polars_scale.kernels.segments import Segments
 from polars_scale.kernels.threads import BLOCK, in_parallel
-from polars_scale.scalers.base import Scaling
+from polars_scale.scalers.affine import Affine
+from polars_scale.scalers.base import Learned
 from polars_scale.scalers.model import Model, learn_statistics
 from polars_scale.statistics.sample import finish
 from polars_scale.statistics.window import WindowSample
@@ -32,6 +33,7 @@ class Window:
     order_by: pl.Expr | None
     min_samples: int
     include_current: bool
+    flat: str
     size: int | None = None
     duration: str | None = None
 
@@ -42,7 +44,13 @@ class Window:
 
     @classmethod
     def of(
-        cls, length: object, order_by: object, min_samples: int | None, *, include_current: bool
+        cls,
+        length: object,
+        order_by: object,
+        min_samples: int | None,
+        *,
+        include_current: bool,
+        flat: str,
     ) -> "Window":
         """From a user's arguments. A `length` of None is an expanding window."""
         order = None if order_by is None else expressions.to_expr("order_by", order_by)
@@ -59,52 +67,40 @@ class Window:
             duration = length
         elif length is not None:
             size = arguments.integer("window", length, 1)
-        least = (size or 1) if min_samples is None else min_samples
+        least = (size or 2) if min_samples is None else min_samples
         least = arguments.integer("min_samples", least, 1, size or 2**53)
-        return cls(order, least, arguments.flag("include_current", include_current), size, duration)
+        include_current = arguments.flag("include_current", include_current)
+        flat = arguments.choice("flat", flat, ("inf", "null", "one"))
+        return cls(order, least, include_current, flat, size, duration)
 
 
-def trailing(expr: pl.Expr, scaling: Scaling, window: Window) -> pl.Expr:
+def trailing(expr: pl.Expr, scaling: Affine, window: Window) -> pl.Expr:
     """Each row scaled by the statistics of its own window."""
 
     def build(inputs: list[Typed]) -> pl.Expr:
         name = inputs[0].name
         dtype = scaling.output_type(name, inputs[0].dtype)
-        times = _times(inputs[1], window.duration) if window.order_by is not None else []
+        if window.duration is not None:
+            times.require_clock(inputs[1].name, inputs[1].dtype, window.duration)
         kernel = partial(_scale, scaling, window, name, inputs[-1].name)
-        return expressions.per_group([inputs[0].expr, *times], kernel, dtype).alias(name)
+        return expressions.per_group([typed.expr for typed in inputs], kernel, dtype)
 
     return with_types([expr] if window.order_by is None else [expr, window.order_by], build)
 
 
-def _times(order: Typed, duration: str | None) -> list[pl.Expr]:
-    """Each row's time and, for a duration, the time at which its window opens."""
-    time = order.expr
-    if duration is None:
-        return [time]
-    if duration.endswith("i") and order.dtype.is_integer():
-        time = time.cast(pl.Int64)
-        return [time, time - int(duration[:-1])]
-    if not duration.endswith("i") and order.dtype in (pl.Date, pl.Datetime):
-        time = time.cast(pl.Datetime("us")) if order.dtype == pl.Date else time
-        return [time, time.dt.offset_by(f"-{duration}")]
-    raise DataError(
-        f"rolling: order_by column {order.name!r} has type {order.dtype}, which does not fit the "
-        f"window {duration!r}; use dates or datetimes with '7d', and integers with '7i'"
-    )
-
-
 def _scale(
-    scaling: Scaling,
+    scaling: Affine,
     window: Window,
     name: str,
     time_name: str,
     inputs: list[pl.Series],
     offsets: Array | None,
 ) -> pl.Series:
-    series, *times = inputs
+    series, *order_by = inputs
     data = columns.to_segments(series, offsets)
-    keys = [_sort_key(scaling, time_name, time) for time in times]
+    keys = (
+        times.sort_keys(scaling.name, time_name, order_by[0], window.duration) if order_by else []
+    )
     order = _time_order(data, keys[0]) if keys else None
     if order is not None:
         data, keys = data.take(order, data.offsets), [key[order] for key in keys]
@@ -112,14 +108,6 @@ def _scale(
     if order is not None:
         result[order], nulls[order] = result.copy(), nulls.copy()
     return columns.to_series(result, pl.Series(nulls) | series.is_null())
-
-
-def _sort_key(scaling: Scaling, name: str, time: pl.Series) -> Array:
-    if time.has_nulls() or (time.dtype.is_float() and time.is_nan().any()):
-        problem = "is no place in time; fill it or filter those rows out"
-        raise bad_value(scaling.name, name, "null" if time.has_nulls() else "NaN", problem)
-    is_plain = time.dtype.is_temporal() or time.dtype in (pl.Int64, pl.Int32, pl.Float64)
-    return (time.to_physical() if is_plain else time.rank("dense")).to_numpy()
 
 
 def _time_order(data: Segments, time: Array) -> Array | None:
@@ -137,14 +125,26 @@ def _ranges(window: Window, data: Segments, keys: list[Array]) -> tuple[Array, A
     first = np.repeat(data.offsets[:-1], data.lengths)
     if window.duration is None:
         end = np.arange(len(first)) + window.include_current
+        if keys and (window.expands or not window.include_current):
+            end = _past_ties(data, keys[0], end, include_current=window.include_current)
         return (first if window.size is None else np.maximum(first, end - window.size)), end
-    times, (now, opens) = data.like(keys[0]), keys
+    ordered, (now, opens) = data.like(keys[0]), keys
     side: Side = "right" if window.include_current else "left"
-    return first + search_each(times, opens, side), first + search_each(times, now, side)
+    return first + search_each(ordered, opens, side), first + search_each(ordered, now, side)
+
+
+def _past_ties(data: Segments, time: Array, end: Array, *, include_current: bool) -> Array:
+    """Window ends moved so that each holds all the rows of the current time, or none of them."""
+    is_first = np.append(True, time[1:] != time[:-1])
+    is_first[data.offsets[:-1][data.lengths > 0]] = True
+    if is_first.all():
+        return end
+    bounds = np.append(np.flatnonzero(is_first), len(time))
+    return np.repeat(bounds[1:] if include_current else bounds[:-1], np.diff(bounds))
 
 
 def _scale_in_order(
-    scaling: Scaling, window: Window, name: str, data: Segments, start: Array, end: Array
+    scaling: Affine, window: Window, name: str, data: Segments, start: Array, end: Array
 ) -> tuple[Array, Array]:
     present = data.without_nan()
     if present is not data:
@@ -159,24 +159,43 @@ def _scale_in_order(
             return
         first, last = start[rows], end[rows]
         span = slice(first.min(), last.max())
-        values = present.rows(span)
+        column = present.in_rows(span)
         sample = WindowSample(
-            values.values,
-            values.residual,
-            first - span.start,
-            last - span.start,
-            expanding=window.expands,
+            column, first - span.start, last - span.start, expanding=window.expands
         )
         model = Model(scaling, finish(learn_statistics(scaling, sample, name)))
         residual = None if data.residual is None else data.residual[rows]
         out = np.empty(len(rows), result.dtype)
         x = Rows(data.values[rows], slice(None), residual, data.precision)
+        is_jump = None
+        if window.flat != "one":
+            x, is_jump = _after_flat_windows(scaling, model.learned, x, data.noise)
         if (lost := model.evaluate(x, out, name)) is not None:
             nulls[rows] = lost
+        if window.flat == "null" and is_jump is not None:
+            nulls[rows] |= is_jump
         result[rows] = out
 
     in_parallel(fill, _blocks(end - start))
     return result, nulls
+
+
+def _after_flat_windows(
+    scaling: Affine, learned: Learned, x: Rows, noise: float
+) -> tuple[Rows, Array | None]:
+    """Values to scale in place of `x`, and a mask of those that leave a window with no spread.
+
+    Such a value is infinitely many spreads from the centre, so infinity takes its place.
+    """
+    if not scaling.divides or not (is_flat := learned[scaling.spread_name] == 0).any():
+        return x, None
+    c = scaling.coefficients(learned)
+    centre = c.get("centre", np.zeros(len(is_flat)))
+    deviation = x.minus(centre) - c.get("residual", 0)
+    at_centre = is_flat & is_noise(np.abs(deviation), centre, noise)
+    is_jump = is_flat & ~at_centre & (deviation == deviation)
+    values = np.where(is_jump, np.copysign(np.inf, deviation), x.values)
+    return x._replace(values=np.where(at_centre, centre, values) if noise else values), is_jump
 
 
 def _blocks(lengths: Array) -> list[slice]:

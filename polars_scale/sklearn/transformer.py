@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, Literal, Self
 
 import numpy as np
 import polars as pl
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from polars_scale.fitted.fit import fit
+from polars_scale.bridge.selection import columns_read, key_names
+from polars_scale.fitted.fit import fit, flattened
+from polars_scale.fitted.plan import chosen_columns
 from polars_scale.fitted.steps import Step
+from polars_scale.sklearn import from_pandas
 
 
 class ScaleTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -50,23 +54,45 @@ class ScaleTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn the steps. `y` is not used."""
-        frame = self._as_frame(X, reset=True)
+        X, steps = self._validated(X, reset=True), flattened((self.steps,))
+        if _is_pandas(X):  # Selectors see the types alone, so only what they pick is converted.
+            schema = from_pandas.schema(X, self._names)
+            keys = key_names("fit", schema, self.by)
+            chosen = chosen_columns(steps, schema, keys, [])
+            steps = [replace(s, columns=tuple(own)) for s, own in zip(steps, chosen, strict=True)]
+            read = columns_read((e for step in steps for e in step.selection.values()), schema)
+            scaled = {name for names in chosen for name in names}
+            frame = from_pandas.frame(X, self._names, scaled, [*keys, *read])
+        else:
+            frame = _named(X, self._names)
         self.scaler_ = fit(
-            frame, self.steps, by=self.by, unseen=self.unseen, min_group_size=self.min_group_size
+            frame, steps, by=self.by, unseen=self.unseen, min_group_size=self.min_group_size
         )
         return self
 
     def transform(self, X: Any) -> Any:
         """Scale the fitted columns. Others pass through."""
         check_is_fitted(self)
-        return self._like(X, self.scaler_.transform(self._as_frame(X, reset=False)))
+        X = self._validated(X, reset=False)
+        output = self._apply(self.scaler_.transform, X, self._names)
+        if _is_pandas(X) and X.columns.inferred_type == "string":
+            output.columns = self.get_feature_names_out().tolist()  # A fit on an array renames.
+        return output
 
     def inverse_transform(self, X: Any) -> Any:
-        """Undo `transform`."""
+        """Undo `transform`. Columns count by position, unless they have the names of the fit."""
         check_is_fitted(self)
         if self._dropped:
             raise ValueError("the inverse needs the keys, which drop_keys=True leaves out")
-        return self._like(X, self.scaler_.inverse_transform(self._as_frame(X, reset=False)))
+        X = X if _is_frame(X) else check_array(X, ensure_all_finite=False)
+        if X.shape[1] != self.n_features_in_:
+            raise ValueError(
+                f"X has {X.shape[1]} features, but ScaleTransformer is expecting "
+                f"{self.n_features_in_} features as input."
+            )
+        has_names = _is_frame(X) and set(X.columns) == set(self._names)
+        names = list(X.columns) if has_names else self._names
+        return self._apply(self.scaler_.inverse_transform, X, names)
 
     def get_feature_names_out(self, input_features: Any = None) -> Any:
         """The names of the output's columns."""
@@ -89,33 +115,36 @@ class ScaleTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  
     def _dropped(self) -> list[str]:
         return self.scaler_.by if self.drop_keys else []
 
-    def _as_frame(self, X: Any, *, reset: bool) -> pl.DataFrame:
-        if isinstance(X, pl.DataFrame) or _is_pandas(X):
-            validate_data(self, X, reset=reset, skip_check_array=True)
-            frame = X if isinstance(X, pl.DataFrame) else _from_pandas(X)
-            return frame.rename(dict(zip(frame.columns, self._names, strict=True)))
-        array = validate_data(self, X, reset=reset, ensure_all_finite=False)
-        return pl.DataFrame(dict(zip(self._names, array.T, strict=True)))
+    def _validated(self, X: Any, *, reset: bool) -> Any:
+        if _is_frame(X):
+            return validate_data(self, X, reset=reset, skip_check_array=True)
+        return validate_data(self, X, reset=reset, ensure_all_finite=False)
 
-    def _like(self, X: Any, result: pl.DataFrame) -> Any:
-        kept = [i for i, name in enumerate(self._names) if name not in self._dropped]
+    def _apply(
+        self, transform: Callable[[pl.DataFrame], pl.DataFrame], X: Any, names: list[str]
+    ) -> Any:
+        """The result of `transform`, of the same kind as `X`."""
+        kept = [i for i, name in enumerate(names) if name not in self._dropped]
         if not _is_pandas(X):
-            return (
-                result[:, kept]
-                if isinstance(X, pl.DataFrame)
-                else result[:, kept].to_numpy(writable=True)
-            )
+            result = transform(_named(X, names))[:, kept]
+            return result if isinstance(X, pl.DataFrame) else result.to_numpy(writable=True)
+        scaled = set(self.scaler_.columns)
+        result = transform(from_pandas.frame(X, names, scaled, self.scaler_.by))
         output = X.copy()
-        for name in self.scaler_.columns:
-            output.isetitem(result.get_column_index(name), result[name].to_pandas().array)
+        for place, series in enumerate(result):
+            if series.name in scaled:
+                output.isetitem(place, series.to_pandas().array)
         return output.iloc[:, kept]
 
 
-def _from_pandas(X: Any) -> pl.DataFrame:
-    """Columns of mixed objects become text. They come back as they were, since none is scaled."""
-    X = X.infer_objects()
-    mixed = [name for name, dtype in X.dtypes.items() if dtype == np.dtype(object)]
-    return pl.DataFrame(pl.from_pandas(X.astype(dict.fromkeys(mixed, "string"))))
+def _named(X: Any, names: list[str]) -> pl.DataFrame:
+    """A Polars frame or an array, as a frame with these names."""
+    columns = X.get_columns() if isinstance(X, pl.DataFrame) else X.T
+    return pl.DataFrame(dict(zip(names, columns, strict=True)))
+
+
+def _is_frame(X: Any) -> bool:
+    return isinstance(X, pl.DataFrame) or _is_pandas(X)
 
 
 def _is_pandas(X: Any) -> bool:

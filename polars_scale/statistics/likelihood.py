@@ -20,8 +20,8 @@ async def find_pivot(sample: Sample, family: BoxCoxFamily, extremes: Extremes) -
     """The point at the mean logarithmic distance: the geometric mean, for Box-Cox."""
     origin = np.float64(family.origin)
     total = await sample.ask(Sums(partial(_from_origin, family)))
-    pivot: Array = family.locate(total[0] / extremes.n, origin).clip(extremes.min, extremes.max)
-    return pivot
+    middle = family.locate(total[0] / extremes.n, origin).clip(extremes.min, extremes.max)
+    return np.asarray(middle + family.shift)
 
 
 def _from_origin(family: BoxCoxFamily, x: Rows) -> list[Array]:
@@ -31,11 +31,18 @@ def _from_origin(family: BoxCoxFamily, x: Rows) -> list[Array]:
 def invertible_range(
     family: BoxCoxFamily, pivot: Array, extremes: Extremes, precision: type[np.floating[Any]]
 ) -> tuple[Array, Array]:
-    """The least and greatest λ at which both extremes still invert, measured from `pivot`."""
+    """The least and greatest λ at which both extremes still invert, measured from `pivot`.
+
+    Towards one extreme the curve must not go flat, and towards the other it must not overflow.
+    """
     below, above = _reach(family, pivot, extremes)
     fall = _MAX_FALL[precision is np.float64] - np.log(np.maximum(np.maximum(below, above), 1))
     past_kink = np.maximum(below + family.kink(pivot), 0)
-    rates = -fall / above, (fall + 2 * past_kink) / below
+    rise = np.log(np.finfo(np.float32 if precision is np.float32 else np.float64).max) - 1
+    rates = (
+        np.maximum(-fall / above, (2 * past_kink - rise) / below),
+        np.minimum((fall + 2 * past_kink) / below, rise / above),
+    )
     one, other = (power.rate_of(rate, family.side(pivot)) for rate in rates)
     return np.minimum(one, other), np.maximum(one, other)
 
@@ -52,6 +59,7 @@ async def best_lambda(
     pivot: Array,
     extremes: Extremes,
     limits: tuple[Array, Array],
+    varies: Array,
 ) -> tuple[Array, Array]:
     """The maximiser within `limits`, and the mean and std of its curve: NaN where not known."""
     below, above = _reach(family, pivot, extremes)
@@ -62,7 +70,6 @@ async def best_lambda(
     high = np.minimum(high, 700 / span.top)
     low = np.maximum(low, (700 + span.relief) / (span.bottom - 1e-300))
     rate = np.where(span.bottom < span.kink, reach, 0).clip(low, high)
-    varies = extremes.min < extremes.max
     if not distances.weighted and extremes.n.sum() > max(20_000, 30 * len(rate)):
         # From the outline's λ, one step on the values themselves is often enough.
         points = await outline(distances, -below, above)
@@ -72,7 +79,7 @@ async def best_lambda(
         distances, span, rate, (low, high), varies, steps=200, tolerance=1e-7
     )
     lmbda = power.rate_of(rate / reach, side).clip(*limits)
-    return np.where(extremes.min == extremes.max, 1.0, lmbda), moments * reach
+    return np.where(varies, lmbda, 1.0), moments * reach
 
 
 class _Span(NamedTuple):

@@ -8,7 +8,6 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from polars_scale.kernels.indices import ranges
 from polars_scale.kernels.rows import Array, Rows, Term
 from polars_scale.kernels.search import split
 from polars_scale.kernels.segments import Segments
@@ -176,6 +175,16 @@ def _rescaled(batch: Segments, weight: Array) -> tuple[Array, Array]:
     return np.ldexp(mean, exponent), np.ldexp(std, exponent)
 
 
+class AllValues(Request[list[Segments]]):
+    """The values themselves, for a column that is smaller than its summary would be."""
+
+    def summarize(self, batch: Segments) -> list[Segments]:
+        return [batch]
+
+    def merge(self, a: list[Segments], b: list[Segments]) -> list[Segments]:
+        return [Segments.pooled(a + b)] if len(a) > 16 else a + b
+
+
 class Additive(Request[Array]):
     """A request whose answers add up."""
 
@@ -201,7 +210,7 @@ class Sums(Additive):
 
     def summarize(self, batch: Segments) -> Array:
         if self.wanted is not None and batch.lengths[self.wanted].sum() < 0.7 * len(batch.values):
-            batch = batch.keep(ranges(batch.offsets[:-1][self.wanted], batch.lengths[self.wanted]))
+            batch = batch.only(self.wanted)
         return batch.sums(self.terms)
 
 

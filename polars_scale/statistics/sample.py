@@ -14,10 +14,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from polars_scale.kernels.noise import is_noise
 from polars_scale.kernels.ranks import Shortlist, around, at_ranks, few_of
 from polars_scale.kernels.rows import Array, Rows
 from polars_scale.kernels.segments import Segments
-from polars_scale.kernels.threads import blocks, in_parallel
+from polars_scale.kernels.threads import in_parallel
 from polars_scale.statistics import selection
 from polars_scale.statistics.requests import (
     Both,
@@ -37,7 +38,7 @@ Formula = Callable[[Rows], Array]
 Task = Callable[["Sample"], Coroutine[Any, Any, Any]]
 
 _TOTAL_MASS = 2**61
-_LONG_GROUP, _SLAB = 10_000, 1 << 15
+_LONG_GROUP = 10_000
 
 
 def finish(task: Coroutine[Any, Any, Result]) -> Result:
@@ -56,6 +57,8 @@ class BasicSample(ABC):
 
     wide = False
     """Whether the values may be integers beyond 2**53."""
+    noise = 0.0
+    """The relative spread that rounding can cause. It is 0 for every type but Float64."""
 
     @abstractmethod
     async def count(self) -> Array:
@@ -76,6 +79,15 @@ class BasicSample(ABC):
     @abstractmethod
     def minus(self, origin: Array) -> BasicSample:
         """The values less a per-group origin, with nothing lost on wide integers."""
+
+    def denoised(self, spread: Array, centre: Array) -> Array:
+        """The spread, or 0 where it is only rounding noise."""
+        return np.where(is_noise(spread, centre, self.noise), 0, spread)
+
+    async def is_constant(self) -> Array:
+        """Whether each group has one value, apart from rounding noise."""
+        _, low, high = await self.extremes()
+        return is_noise(high - low, np.maximum(-low, high), self.noise)
 
     async def quantiles(self, levels: Sequence[float] | Array) -> Array:
         """Exact, linearly interpolated quantiles: a row a level, a column a group."""
@@ -118,6 +130,10 @@ class Sample(BasicSample):
     @abstractmethod
     def map(self, formula: Formula) -> Sample:
         """The sample of a formula's results. Where it gives NaN, the row is left out."""
+
+    @abstractmethod
+    def only(self, groups: Array) -> Sample:
+        """The same column, in which every group outside a mask is empty."""
 
     @abstractmethod
     async def select(self, positions: Segments, unit: Array | None) -> Array:
@@ -171,24 +187,25 @@ class MemorySample(Sample):
         self._data = data
         self._shortlist: Shortlist | None = None
         self.wide, self.precision = data.residual is not None, data.precision
-        self.weighted = data.weights is not None
+        self.weighted, self.noise = data.weights is not None, data.noise
 
     @property
     def _present(self) -> Segments:
         is_whole = self._extremes and self._extremes.n.sum() == len(self._data.values)
         return self._data if is_whole else self._data.without_nan()
 
-    def slabs(self) -> list[MemorySample]:
-        """Runs of groups to learn apart, so that even their statistics suit the cache."""
-        if self.n_groups < 2 * _SLAB:
-            return [self]
-        return [MemorySample(self._data.in_groups(run)) for run in blocks(self.n_groups, _SLAB)]
+    def in_groups(self, run: slice) -> MemorySample:
+        """A run of groups, renumbered."""
+        return MemorySample(self._data.in_groups(run))
 
     async def ask(self, request: Request[Summary]) -> Summary:
         return request.summarize(self._data if request.skips_nan else self._present)
 
     def map(self, formula: Formula) -> Sample:
         return MemorySample(self._present.map(formula))
+
+    def only(self, groups: Array) -> Sample:
+        return MemorySample(self._data.only(groups))
 
     def expect_tallies(self) -> None:
         self._present.sort()

@@ -76,7 +76,7 @@ class CensusRequest(Request[Census]):
         rate = min(a.rate, b.rate)
         draws = [_thin(draw, rate / part.rate) for part in (a, b) for draw in part.draws]
         if len(draws) > 64 or len(draws) * self.edges.n_groups > self.budget:
-            draws = [_pooled(draws)]
+            draws = [Segments.pooled(draws)]
         return self._bounded(a.counts + b.counts, a.masses + b.masses, draws, rate)
 
     def for_one_of(self, n_partitions: int) -> CensusRequest:
@@ -115,7 +115,7 @@ def index_at(ordered: Segments, mass: Array, group: Array) -> Array:
 
 def guess(pilot: Census, levels: Array, budget: int) -> CensusRequest | None:
     """A census that finds these quantiles in one pass, if all rows are like the first ones."""
-    drawn = _pooled(pilot.draws).sorted
+    drawn = Segments.pooled(pilot.draws).sorted
     if len(drawn.values) < 1000:
         return None
     zeros, ones = np.zeros(len(levels), int), np.ones(len(levels))
@@ -151,7 +151,7 @@ async def select(
         home = starts[group] + search(masses.like(through), position, group)
         inside = position - (through - census.masses)[home]
         low, high = (bound[home] for bound in _bounds(request.edges))
-        drawn = split(_pooled(census.draws), request.edges)
+        drawn = split(Segments.pooled(census.draws), request.edges)
 
         solved = _holds_one_value(low, high)
         results[unsolved[solved]] = low[solved]
@@ -262,15 +262,3 @@ def _thin(draw: Segments, share: float) -> Segments:
     rows = ((np.arange(n_stretches) + random.random(n_stretches)) / share).astype(np.int64)
     fresh = np.diff(rows, prepend=-1) > 0
     return draw.keep(rows[fresh & (rows < len(draw.values))])
-
-
-def _pooled(draws: list[Segments]) -> Segments:
-    if len(draws) == 1:
-        return draws[0]
-    values = np.concatenate([draw.values for draw in draws])
-    masses = [draw.weights for draw in draws if draw.weights is not None]
-    weights = np.concatenate(masses) if masses else None
-    if draws[0].n_groups == 1:
-        return Segments(values, None, weights)
-    groups = np.concatenate([draw.groups for draw in draws])
-    return Segments.from_groups(values, groups, draws[0].n_groups, weights)

@@ -41,12 +41,14 @@ async def condense(sample: Sample, family: BoxCoxFamily, extremes: Extremes) -> 
     filled = extremes.n > 0
     if sample.n_groups > _MAX_GROUPS or extremes.n.sum() < 8 * _BINS * sample.n_groups:
         return sample
-    low, high = (np.where(filled, end, family.origin) for end in (extremes.min, extremes.max))
+    low, high = (
+        np.where(filled, end, family.origin - family.shift) for end in (extremes.min, extremes.max)
+    )
     low_bits, high_bits = family.to_bits(low), family.to_bits(high)
     span = (high_bits >> 1) - (low_bits >> 1)
     shift = np.frexp(span / (_BINS / 2 - 1))[1].clip(0).astype(np.int64)
-    too_narrow = (low < high) & (span < 2**31)
-    if too_narrow.any() or shift.max() > 49 or family.base(low).min() < 1e-300:
+    too_narrow = (extremes.min < extremes.max) & (span < 2**31)
+    if too_narrow.any() or shift.max() > 49 or family.base(low + family.shift).min() < 1e-300:
         return sample
     sketch = _Sketch(family, low_bits >> shift, shift)
     return MemorySample(sketch.points(await sample.ask(sketch)))

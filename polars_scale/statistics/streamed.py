@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import types
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,9 +14,11 @@ from polars_scale.kernels.ranks import few_of
 from polars_scale.kernels.rows import Array
 from polars_scale.kernels.segments import Segments
 from polars_scale.statistics import selection
-from polars_scale.statistics.requests import Both, Request, Summary
-from polars_scale.statistics.sample import Formula, Sample
+from polars_scale.statistics.requests import AllValues, Both, Request, Summary
+from polars_scale.statistics.sample import Formula, MemorySample, Sample
 from polars_scale.statistics.selection import Census, CensusRequest
+
+Change = Callable[[Segments], Segments]
 
 
 class Answer(NamedTuple):
@@ -25,32 +28,31 @@ class Answer(NamedTuple):
     wide: bool
     weighted: bool
     precision: type[np.floating[Any]]
+    noise: float
 
 
 class Probe(NamedTuple):
-    """A request about one of the streams of a pass, after some formulas."""
+    """A request about one of the streams of a pass, after some changes to each batch."""
 
     stream: int
-    formulas: tuple[Formula, ...]
+    changes: tuple[Change, ...]
     request: Request[Any]
     first_rows_only: bool
 
     def answer(self, batch: Segments) -> Answer:
         """For one batch of the stream."""
         data = batch
-        for formula in self.formulas:
-            data = data.without_nan().map(formula)
+        for change in self.changes:
+            data = change(data.without_nan())
         summary = self.request.summarize(data if self.request.skips_nan else data.without_nan())
-        return Answer(
-            summary, batch.residual is not None, batch.weights is not None, batch.precision
-        )
+        wide, weighted = data.residual is not None, data.weights is not None
+        return Answer(summary, wide, weighted, data.precision, data.noise)
 
     def merge(self, a: Answer, b: Answer) -> Answer:
         """For two batches together."""
+        summary = self.request.merge(a.summary, b.summary)
         precision = max(a.precision, b.precision, key=lambda kind: np.finfo(kind).bits)
-        return Answer(
-            self.request.merge(a.summary, b.summary), a.wide or b.wide, a.weighted, precision
-        )
+        return Answer(summary, a.wide or b.wide, a.weighted, precision, max(a.noise, b.noise))
 
 
 @types.coroutine
@@ -69,25 +71,37 @@ class StreamedSample(Sample):
         n_groups: int,
         budget: int,
         stream: int,
-        formulas: tuple[Formula, ...] = (),
+        changes: tuple[Change, ...] = (),
         *,
         sent: bool,
     ) -> None:
         super().__init__(n_groups)
-        self._budget, self._stream, self._formulas = budget, stream, formulas
+        self._budget, self._stream, self._changes = budget, stream, changes
         self._sent = sent
         self._survey: Census | None = None
         self._guess: tuple[CensusRequest, Census] | None = None
 
     async def ask(self, request: Request[Summary], *, first_rows_only: bool = False) -> Summary:
-        answer = await _next_pass(Probe(self._stream, self._formulas, request, first_rows_only))
+        answer = await _next_pass(Probe(self._stream, self._changes, request, first_rows_only))
         summary: Summary = answer.summary
-        self.wide, self.weighted, self.precision = answer[1:]
+        self.wide, self.weighted, self.precision, self.noise = answer[1:]
         return summary
 
     def map(self, formula: Formula) -> Sample:
-        formulas = (*self._formulas, formula)
-        return StreamedSample(self.n_groups, self._budget, self._stream, formulas, sent=self._sent)
+        return self._changed(partial(Segments.map, formula=formula))
+
+    def only(self, groups: Array) -> Sample:
+        return self._changed(partial(Segments.only, groups=groups))
+
+    def _changed(self, change: Change) -> Sample:
+        changes = (*self._changes, change)
+        return StreamedSample(self.n_groups, self._budget, self._stream, changes, sent=self._sent)
+
+    async def collected(self) -> MemorySample:
+        """The whole column, read into memory."""
+        data = Segments.pooled(await self.ask(AllValues()))
+        data.precision, data.noise = self.precision, self.noise
+        return MemorySample(data)
 
     async def count(self) -> Array:
         return (await self._surveyed()).counts

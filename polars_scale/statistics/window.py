@@ -14,12 +14,11 @@ _HUGE, _TINY = 1e140, 1e-140
 
 
 class WindowSample(BasicSample):
-    """Group `g` is `values[start[g]:end[g]]`. No window is empty and no value is missing."""
+    """Group `g` is `column.values[start[g]:end[g]]`. No window is empty and no value is missing."""
 
     def __init__(
         self,
-        values: Array,
-        residual: Array | None,
+        column: Segments,
         start: Array,
         end: Array,
         origin: Array | None = None,
@@ -27,13 +26,12 @@ class WindowSample(BasicSample):
         expanding: bool,
     ) -> None:
         self.expanding, self._summarize = expanding, windows.scan if expanding else windows.fold
-        self.values, self.residual, self.start, self.end = values, residual, start, end
-        self.length, self.origin, self.wide = end - start, origin, residual is not None
+        self.column, self.start, self.end, self.length = column, start, end, end - start
+        self.values, self.residual, self.noise = column.values, column.residual, column.noise
+        self.origin, self.wide = origin, column.residual is not None
 
     def minus(self, origin: Array) -> WindowSample:
-        return WindowSample(
-            self.values, self.residual, self.start, self.end, origin, expanding=self.expanding
-        )
+        return WindowSample(self.column, self.start, self.end, origin, expanding=self.expanding)
 
     async def count(self) -> Array:
         return np.asarray(self.length)

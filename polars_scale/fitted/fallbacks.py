@@ -1,0 +1,73 @@
+"""What a group gets in a column where it has too few values to be fitted on its own."""
+
+from collections import defaultdict
+from collections.abc import Callable
+
+import numpy as np
+
+from polars_scale.fitted.steps import FittedStep
+from polars_scale.kernels.rows import Array
+from polars_scale.kernels.segments import Segments
+from polars_scale.scalers.base import Learned, concatenated
+
+TOO_FEW = "too few"
+"""Beside the statistics of a fit by groups: a mask of the groups below `min_group_size`."""
+
+_OWN, _SMALL, _UNSEEN = range(3)
+
+
+def with_fallbacks(
+    steps: list[FittedStep], fit_overall: Callable[[], list[FittedStep]], unseen: str
+) -> list[FittedStep]:
+    """The steps with statistics for every group, and then an entry for unseen groups.
+
+    Each step is fitted on the output of those before it, so a group takes either all of a
+    column's steps from its own rows, or all of them from the fit on all rows.
+    """
+    states = _states(steps)
+    needs_overall = unseen == "global" or any((s == _SMALL).any() for s in states.values())
+    overall = fit_overall() if needs_overall else steps
+    return [
+        FittedStep(own.scaling, own.columns, own.vector, _chosen(own, shared, states, unseen))
+        if own.model.learned
+        else own
+        for own, shared in zip(steps, overall, strict=True)
+    ]
+
+
+def _states(steps: list[FittedStep]) -> dict[str, Array]:
+    """For each column, the state of each group. The first step that lacks values settles it."""
+    n_groups = max(step.n_groups for step in steps)
+    states: dict[str, Array] = defaultdict(lambda: np.full(n_groups, _OWN, np.int8))
+    for step in (step for step in steps if step.model.learned):
+        learned = step.model.learned
+        found = np.select([learned.get(TOO_FEW, False), learned["count"] == 0], [_SMALL, _UNSEEN])
+        for name, state in zip(step.columns, found.reshape(-1, n_groups), strict=True):
+            states[name] = np.where(states[name] == _OWN, state, states[name])
+    # A row norm mixes its columns, so they are small together. Norms may share columns.
+    vectors = [step.vector for step in steps if step.vector]
+    for vector in vectors * len(vectors):
+        is_small = np.any([states[name] == _SMALL for name in vector], axis=0)
+        for name in vector:
+            states[name] = np.where(is_small & (states[name] == _OWN), _SMALL, states[name])
+    return states
+
+
+def _chosen(own: FittedStep, shared: FittedStep, states: dict[str, Array], unseen: str) -> Learned:
+    scaling, n_columns = own.scaling, len(own.columns)
+    nothing = {"count": np.zeros(1, np.int64)} | {
+        name: Segments(np.empty(0)) if name in scaling.lists else np.array([np.nan])
+        for name in scaling.statistics
+    }
+    overall = [] if shared is own else [shared.model.learned]
+    table = concatenated([nothing, own.model.learned, *overall])
+    table.pop(TOO_FEW, None)
+    of_group = 1 + np.arange(n_columns * own.n_groups).reshape(n_columns, -1)
+    of_all_rows = 1 + of_group.size + np.arange(n_columns)[:, None]
+    of_unseen = of_all_rows * (unseen == "global")
+    state = np.array([states[name] for name in own.columns])
+    rows = np.hstack([np.choose(state, [of_group, of_all_rows, of_unseen]), of_unseen]).ravel()
+    return {
+        name: v.take_groups(rows) if isinstance(v, Segments) else v[rows]
+        for name, v in table.items()
+    }
