@@ -19,7 +19,7 @@ import polars.selectors as cs
 import polars_scale as ps
 from polars_scale.arguments import choice, parse_call
 from polars_scale.errors import missing_extra
-from polars_scale.files.sources import is_data_file
+from polars_scale.files.formats.registry import named_type
 from polars_scale.fitted.saved import UNSEEN
 from polars_scale.scalers.catalog import SCALINGS
 from polars_scale.scores.formulas import FORMULAS
@@ -162,7 +162,7 @@ def fit(
     polars-scale fit train/*.parquet --step log1p:sales --by store -o scaler.json
     polars-scale fit train.csv --step 'min_max(-1, 1, clip=True):a,b' -o scaler.json
     """
-    if is_data_file(output) or (
+    if (named_type(output.name) and output.suffix.lower() not in (".json", ".txt")) or (
         output.exists() and any(Path(f).exists() and output.samefile(f) for f in files)
     ):
         raise click.BadParameter(

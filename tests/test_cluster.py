@@ -83,10 +83,12 @@ def test_a_worker_killed_in_the_middle_of_a_job(client, folder, tmp_path):
 
 def test_only_summaries_come_back(client, tmp_path):
     frame = pl.DataFrame({"x": RANDOM.normal(size=500_000)})
-    frame.write_parquet(tmp_path / "x.parquet")
+    copies = [tmp_path / f"{i}.parquet" for i in range(20)]
+    for path in copies:
+        frame.write_parquet(path)
     for name, limit in [("standard", 2000), ("yeo_johnson", 70_000), ("robust", 400_000)]:
         executor = Watched(client)
-        ps.fit([tmp_path / "x.parquet"] * 20, getattr(ps.step("x"), name)(), executor=executor)
+        ps.fit(copies, getattr(ps.step("x"), name)(), executor=executor)
         assert max(len(pickle.dumps(future.result())) for future in executor.futures) < limit
 
 

@@ -1,6 +1,7 @@
 """CSV as people save it."""
 
 import gzip
+import re
 
 import polars as pl
 import polars.selectors as cs
@@ -23,6 +24,10 @@ STEP = ps.step("売上").min_max(0, 0.5)
 EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
 VARIANTS = {
     "clean": CLEAN,
+    "title": "Sales in 2026\n" + CLEAN,
+    "title with a comma": "Sales, 2026\n\n" + EUROPEAN,
+    "padded title": "Sales in 2026,,,\n" + CLEAN,
+    "quoted commas": re.sub(r"(\d+)\.(\d+)", r'"\1,\2"', CLEAN),
     "semicolons": CLEAN.replace(",", ";"),
     "decimal commas": EUROPEAN,
     "tabs": CLEAN.replace(",", "\t"),
@@ -107,19 +112,6 @@ def test_keys_and_wide_integers_keep_their_values(write, tmp_path):
 @pytest.mark.parametrize(
     ("text", "encoding", "words", "options"),
     [
-        ("Sales in 2026\n" + CLEAN, "utf8", "title above the header.*skip_rows", {"skip_rows": 1}),
-        (
-            "Sales, 2026\n\n" + EUROPEAN,
-            "utf8",
-            "title above the header.*skip_rows",
-            {"skip_rows": 2},
-        ),
-        (
-            "Sales in 2026,,,\n" + CLEAN,
-            "utf8",
-            "title above the header.*skip_rows",
-            {"skip_rows": 1},
-        ),
         (CLEAN, "cp932", "encoding.*cp932", {"encoding": "cp932"}),
         (CLEAN, "utf-16", "encoding.*utf-16", {"encoding": "utf-16"}),
         (
@@ -128,14 +120,8 @@ def test_keys_and_wide_integers_keep_their_values(write, tmp_path):
             "'売上' holds '-', which is not a number.*null_values",
             {"null_values": "-"},
         ),
-        (
-            CLEAN.replace("1.5", '"1,5"').replace("3.25", '"3,25"').replace("1000.5", '"1000,5"'),
-            "utf8",
-            "'1,5'.*decimal_comma",
-            {"decimal_comma": True},
-        ),
     ],
-    ids=["title", "title with a comma", "padded title", "cp932", "utf-16", "dash", "quoted commas"],
+    ids=["cp932", "utf-16", "dash"],
 )
 def test_the_message_names_the_option_that_settles_it(text, encoding, words, options, write):
     path = write(text, encoding)
@@ -160,7 +146,6 @@ def test_an_ambiguous_number(cell, write):
     ("tail", "words"),
     [
         (b"a,12 kg\n", "'x' holds '12 kg', which is not a number"),
-        (b'a,"1,234.5"\n', "thousands separators"),
         (b"a,1,234\n", "more cells than the header"),
         (b"\x82\xa0,1\n", "encoding"),
     ],
@@ -228,16 +213,13 @@ def test_expressions_see_integers_as_integers(write):
     ]
 
 
-def test_a_late_wide_integer_is_not_rounded_in_silence(write):
-    path, step = write("x\n" + "0\n" * 1000 + f"{2**60 + 1}\n"), ps.step("x").min_max()
-    with pytest.raises(
-        InvalidOperationError, match=f"{2**60 + 1}, which a float would round.*schema_overrides"
-    ):
-        ps.fit(path, step)
-    assert (
-        ps.fit(path, step, read_options={"schema_overrides": {"x": pl.Int64}}).stats["value"][0]
-        == 1001
-    )
+def test_a_late_wide_integer_is_not_rounded(write, tmp_path):
+    path = write("x\n" + "0\n" * 1000 + f"{2**60 + 1}\n{2**60 + 3}\n")
+    scaler = ps.fit(path, ps.step("x").standard(fit_on=pl.col("x") > 0))
+    assert pl.read_csv(scaler.transform_files(path, tmp_path / "out")[0])["x"][-2:].to_list() == [
+        -1,
+        1,
+    ]
 
 
 @pytest.mark.parametrize(

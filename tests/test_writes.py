@@ -44,7 +44,7 @@ def finish(job):
     SCALER.transform_files("in", "out", existing="skip")
     assert len(whole_outputs(job)) == 4
     assert done == {path: path.stat().st_mtime_ns for path in done}
-    assert not list(job.glob("out/**/.*"))
+    assert [path.suffix for path in job.glob("out/**/.*")] == [".receipt"] * 4
 
 
 def test_a_kill_leaves_no_partial_output_and_skip_finishes_the_job(job):

@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 
 from polars_scale.errors import DataError
-from polars_scale.files.text import MISSING_MARKERS
+from polars_scale.files.numbers import MISSING_MARKERS
 
 _TEXT = (pl.String, pl.Categorical, pl.Enum)
 _OTHER_KEYS = (pl.Boolean, pl.Date, pl.Datetime, pl.Time, pl.Duration)
@@ -34,8 +34,7 @@ def as_key(
     if have == pl.String and is_text and want == pl.String:
         return _spelled_as(given, known), True
     if have == pl.String and (is_text or want.is_temporal()):
-        keys, is_missing = parse_keys(given, want)
-        intact = keys.is_not_null() | is_missing
+        keys, intact = _converted(given, want)
         if want.is_temporal() and not intact.all():
             _require_iso(name, given.filter(~intact))
         return keys, intact.to_numpy()
@@ -50,15 +49,54 @@ def as_key(
         if (values.is_not_null() | is_missing).all() and values.is_unique().all():
             keys = given.replace_strict(values, known, default=None, return_dtype=want)
             return keys, (keys.is_not_null() | given.is_null()).to_numpy()
-    if not are_comparable(have, want):
+    if not _are_comparable(have, want):
         raise DataError(
             f"key column {name!r} has type {have}, but had type {want} in the fit; cast it"
         )
-    keys = given.cast(want, strict=False)
-    return keys, keys.cast(have, strict=False).eq_missing(given).to_numpy()
+    keys, intact = _converted(given, want)
+    return keys, intact.to_numpy()
 
 
-def are_comparable(a: pl.DataType, b: pl.DataType) -> bool:
+def in_one_type(name: str, parts: list[pl.Series], *, has_text: bool) -> list[pl.Series]:
+    """The keys of several partitions, in a type that keeps every value.
+
+    With `has_text`, the parts that are text come from CSV files, and may stand for any type.
+    """
+    # A partition with only null keys has no say in their type.
+    types = sorted({part.dtype for part in parts if part.null_count() < len(part)}, key=str)
+    if len(types) <= 1:
+        dtype = (types or [parts[0].dtype])[0]
+        return [
+            own if own.dtype == dtype else pl.Series([None] * len(own), dtype=dtype)
+            for own in parts
+        ]
+    if pl.String in types and not has_text:
+        raise DataError(f"key column {name!r} is text in only some partitions; cast it")
+    types = [dtype for dtype in types if dtype != pl.String]
+    if all(own == types[0] or _are_comparable(own, types[0]) for own in types):
+        empty = (pl.DataFrame(schema={"": dtype}) for dtype in types)
+        for dtype in dict.fromkeys([pl.concat(empty, how="vertical_relaxed").dtypes[0], *types]):
+            pairs = [_converted(part, dtype) for part in parts]
+            if all(intact.all() for _, intact in pairs):
+                return [keys for keys, _ in pairs]
+        part, (_, intact) = next(p for p in zip(parts, pairs, strict=True) if not p[1][1].all())
+        raise DataError(
+            f"key column {name!r} holds {part.filter(~intact)[0]!r}, which is not of type {dtype} "
+            "as in other partitions; cast it to one type"
+        )
+    raise DataError(f"key column {name!r} has the types {types} in different partitions; cast it")
+
+
+def _converted(keys: pl.Series, dtype: pl.DataType) -> tuple[pl.Series, pl.Series]:
+    """Keys in another type, and where that kept their value."""
+    if keys.dtype == pl.String:
+        values, is_missing = parse_keys(keys, dtype)
+        return values, values.is_not_null() | is_missing
+    values = keys.cast(dtype, strict=False)
+    return values, values.cast(keys.dtype, strict=False).eq_missing(keys)
+
+
+def _are_comparable(a: pl.DataType, b: pl.DataType) -> bool:
     """Whether keys of two different types can be equal."""
     days = (pl.Date, pl.Datetime)
     return (

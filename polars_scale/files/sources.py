@@ -1,22 +1,25 @@
-"""A source as partitions of one table: frames, or files found by path or glob."""
+"""A source as the partitions of one table: frames, and files with the keys of their folders."""
 
 from __future__ import annotations
 
-import glob
 import os
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from itertools import takewhile
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 import polars as pl
 
 from polars_scale.errors import DataError
-from polars_scale.files.csv import CsvFormat
+from polars_scale.files.discovery import Found, absolute, each_once, find_files
+from polars_scale.files.formats.base import Description, Result, Scan
+from polars_scale.files.formats.csv import CsvFormat
+from polars_scale.files.formats.registry import type_of
+from polars_scale.files.formats.text import TextFormat
 from polars_scale.files.keys import typed_folder_keys
+from polars_scale.files.names import respellings
 
 OneSource = pl.DataFrame | pl.LazyFrame | str | os.PathLike[str]
 Source = OneSource | Sequence[OneSource]
@@ -24,228 +27,160 @@ Source = OneSource | Sequence[OneSource]
 _NULL_FOLDER = "__HIVE_DEFAULT_PARTITION__"
 
 
-class TypedFormat:
-    """A file that knows the types of its columns."""
+class FolderKey(NamedTuple):
+    """The value of a `key=value` folder."""
 
-    def __init__(self, path: Path, options: Mapping[str, Any]) -> None:
-        self.path, self.options = path, dict(options)
-
-    def read(self) -> pl.LazyFrame:
-        """The file's own columns."""
-        raise NotImplementedError
-
-    def sink(self, frame: pl.LazyFrame, path: Path) -> None:
-        """Write in this format."""
-        raise NotImplementedError
-
-    @contextmanager
-    def scan(self, numbers: Collection[str] = ()) -> Iterator[pl.LazyFrame]:
-        """The rows."""
-        yield self.read()
-
-    def schema(self, *, thorough: bool) -> pl.Schema:
-        """The columns."""
-        return self.read().collect_schema()
-
-
-class ParquetFormat(TypedFormat):
-    """Parquet."""
-
-    def read(self) -> pl.LazyFrame:
-        return pl.scan_parquet(
-            self.path, **{**self.options, "glob": False, "hive_partitioning": False}
-        )
-
-    def sink(self, frame: pl.LazyFrame, path: Path) -> None:
-        frame.sink_parquet(path)
-
-
-class IpcFormat(TypedFormat):
-    """Arrow IPC."""
-
-    def read(self) -> pl.LazyFrame:
-        return pl.scan_ipc(self.path, **{**self.options, "glob": False, "hive_partitioning": False})
-
-    def sink(self, frame: pl.LazyFrame, path: Path) -> None:
-        frame.sink_ipc(path)
-
-
-class NdjsonFormat(TypedFormat):
-    """Newline-delimited JSON. Types come from all rows, so that no late field or float is lost."""
-
-    def read(self) -> pl.LazyFrame:
-        return pl.scan_ndjson(
-            glob.escape(str(self.path)), **{**self.options, "schema": self._schema}
-        )
-
-    @cached_property
-    def _schema(self) -> pl.Schema:
-        options: dict[str, Any] = {"infer_schema_length": None, **self.options}
-        return pl.scan_ndjson(glob.escape(str(self.path)), **options).collect_schema()
-
-    def sink(self, frame: pl.LazyFrame, path: Path) -> None:
-        frame.sink_ndjson(path, check_extension=False)
-
-
-_FORMATS: dict[str, type[TypedFormat | CsvFormat]] = {
-    **dict.fromkeys((".parquet", ".pq"), ParquetFormat),
-    **dict.fromkeys((".arrow", ".ipc", ".feather"), IpcFormat),
-    **dict.fromkeys((".ndjson", ".jsonl"), NdjsonFormat),
-    **dict.fromkeys((".csv", ".tsv", ".csv.gz", ".tsv.gz", ".txt"), CsvFormat),
-}
+    text: str | None
+    value: Any
+    dtype: pl.DataType
 
 
 class FramePartition:
     """A DataFrame or a LazyFrame."""
 
-    is_csv = False
+    is_csv = is_text = False
 
     def __init__(self, frame: pl.DataFrame | pl.LazyFrame) -> None:
         self.frame = frame
+
+    def describe(self, *, thorough: bool) -> Description:
+        """The columns."""
+        return Description(dict(self.frame.collect_schema()), {})
 
     @contextmanager
     def scan(self, numbers: Collection[str] = ()) -> Iterator[pl.LazyFrame]:
         """The rows."""
         yield self.frame.lazy()
 
-    def schema(self, *, thorough: bool) -> pl.Schema:
-        """The columns."""
-        return self.frame.collect_schema()
+    def read(self, work: Callable[[pl.LazyFrame], Result], numbers: Collection[str] = ()) -> Result:
+        """`work` on the rows."""
+        return work(self.frame.lazy())
 
 
 class FilePartition:
-    """A file, with the keys of the Hive folders that it is in."""
+    """A file, under the table's names for its columns. Every error in reading it names it."""
 
-    def __init__(self, path: Path, root: Path, options: Mapping[str, Any]) -> None:
-        self.name, self.path, self.root = str(path), _absolute(path), _absolute(root)
-        kind = _FORMATS.get(_extension(path))
-        if kind is None:
-            raise DataError(
-                f"{path}: unknown file type; the name must end in {', '.join(_FORMATS)}"
-            )
-        self.format, self.is_csv = kind(self.path, options), kind is CsvFormat
-        self.folder_keys: dict[str, tuple[str | None, Any, pl.DataType]] = {}
-        """The text, the value and the type of each."""
+    def __init__(self, found: Found, options: Mapping[str, Any], *, is_in_folder: bool) -> None:
+        self.name, self.is_in_source_folder = str(found.path), is_in_folder
+        self.path, self.root = absolute(found.path), absolute(found.root)
+        if not self.path.is_relative_to(self.root):  # A glob may climb out with "..".
+            self.root = self.path.parent
+        with self.naming_errors():
+            file_type = type_of(self.path)
+        self.format = file_type.format(self.path, file_type, options)
+        self.is_csv = isinstance(self.format, CsvFormat)
+        self.is_text = isinstance(self.format, TextFormat)
+        self.folder_keys: dict[str, FolderKey] = {}
+        self.own_names: dict[str, str] = {}
+        """The file's spelling of each column that the table spells differently."""
+        self.conflicts: Mapping[str, str] = {}
+        """Why a column cannot be read as numbers together with the table's other files."""
 
     @cached_property
-    def text_in_path(self) -> dict[str, str | None]:
-        """The folder keys that the file itself lacks, as they are written."""
-        own: Mapping[str, object] = self.format.schema(thorough=False) if self.folder_keys else {}
-        return {name: text for name, (text, *_) in self.folder_keys.items() if name not in own}
+    def keys_in_path(self) -> dict[str, FolderKey]:
+        """The folder keys that the file itself lacks."""
+        own = {*self.format.names, *self.own_names} if self.folder_keys else ()
+        return {name: key for name, key in self.folder_keys.items() if name not in own}
+
+    def adopt_names(self, names: Collection[str]) -> None:
+        """Answer to these names, where a text file has them in another letter case."""
+        if self.is_text:
+            self.own_names = respellings(self.format.names, names)
+
+    def own_numbers(self, numbers: Collection[str]) -> list[str]:
+        """The file's names for the columns that are to be read as numbers."""
+        for name in self.conflicts.keys() & set(numbers):
+            raise DataError(self.conflicts[name])
+        return [self.own_names.get(name, name) for name in numbers]
+
+    def describe(self, *, thorough: bool) -> Description:
+        """The file's own columns, as it spells them."""
+        with self.naming_errors():
+            return self.format.describe(thorough=thorough)
 
     @contextmanager
     def scan(self, numbers: Collection[str] = ()) -> Iterator[pl.LazyFrame]:
-        """The rows. Errors inside the block name the file."""
-        with self._named(), self.format.scan(numbers) as frame:
-            keys = (pl.lit(*self.folder_keys[name][1:]).alias(name) for name in self.text_in_path)
-            yield frame.with_columns(keys)
+        """The rows, with the columns in `numbers` parsed."""
+        with self.naming_errors(), self.format.scan(self.own_numbers(numbers)) as scan:
+            yield self._completed(scan)
 
-    def schema(self, *, thorough: bool) -> pl.Schema:
-        """The columns. In a CSV file, `thorough` reads every row to tell their types."""
-        with self._named():
-            added = {name: self.folder_keys[name][2] for name in self.text_in_path}
-            return pl.Schema({**self.format.schema(thorough=thorough), **added})
+    def read(self, work: Callable[[pl.LazyFrame], Result], numbers: Collection[str] = ()) -> Result:
+        """`work` on the rows of `scan`. It is quicker, but may run `work` again from the start."""
+        with self.naming_errors():
+            return self.format.read(
+                lambda scan: work(self._completed(scan)), self.own_numbers(numbers)
+            )
 
     @contextmanager
-    def _named(self) -> Iterator[None]:
+    def naming_errors(self) -> Iterator[None]:
+        """Put the file's name before any error about its data."""
         try:
             yield
-        except (pl.exceptions.PolarsError, OSError) as error:
+        except (pl.exceptions.PolarsError, OSError, EOFError) as error:
             kind = type(error) if isinstance(error, DataError | OSError) else DataError
             raise kind(f"{self.name}: {error}") from error
+
+    def _completed(self, scan: Scan) -> pl.LazyFrame:
+        rows = scan.through(scan.parse) if scan.parse else scan.rows
+        if self.own_names:
+            rows = rows.rename({own: name for name, own in self.own_names.items()})
+        keys = [pl.lit(key.value, key.dtype).alias(n) for n, key in self.keys_in_path.items()]
+        return rows.with_columns(keys) if keys else rows
 
 
 Partition = FramePartition | FilePartition
 
 
 def partitions_of(source: Source, read_options: Mapping[str, Any] | None) -> list[Partition]:
-    """The partitions, in order. A glob or a folder gives its files by name."""
-    items = source if isinstance(source, list | tuple) else [source]
+    """The partitions, in order. A file counts once, however many of the sources lead to it."""
     options = dict(read_options or {})
     use_folders = options.pop("hive_partitioning", True) is not False
-    partitions: list[Partition] = []
-    for item in items:
+    items: list[FramePartition | Found] = []
+    in_folders: set[Found] = set()
+    for item in source if isinstance(source, list | tuple) else [source]:
         if isinstance(item, pl.DataFrame | pl.LazyFrame):
-            partitions.append(FramePartition(item))
+            items.append(FramePartition(item))
         elif isinstance(item, str | os.PathLike):
-            root, paths = _expand(os.fspath(item))
-            partitions += [FilePartition(path, root, options) for path in paths]
+            found = find_files(os.fspath(item))
+            items += found
+            in_folders.update(found if Path(item).expanduser().is_dir() else ())
         else:
             raise TypeError(
                 "a source is a Polars DataFrame or LazyFrame, a path, a glob or a list of them, "
                 f"not {type(item).__module__}.{type(item).__name__}"
             )
-    if not partitions:
+    if not items:
         raise ValueError("the list of sources is empty")
+    chosen = each_once([item for item in items if isinstance(item, Found)])
+    files = {own: FilePartition(own, options, is_in_folder=own in in_folders) for own in chosen}
+    _check_options(options, list(files.values()))
     if use_folders:
-        _add_folder_keys([part for part in partitions if isinstance(part, FilePartition)])
-    return partitions
+        _add_folder_keys(list(files.values()))
+    parts = (files.pop(item, None) if isinstance(item, Found) else item for item in items)
+    return [part for part in parts if part is not None]
 
 
-def _expand(pattern: str) -> tuple[Path, list[Path]]:
-    """The folder that paths are relative to, and the files."""
-    if "://" in pattern:
-        raise ValueError(
-            f"{pattern} is not a local path; pass a scan, such as pl.scan_parquet(url)"
-        )
-    path = Path(pattern).expanduser()
-    if path.is_file():
-        return path.parent, [path]
-    if path.is_dir():
-        root, matches = path, [path]
-    else:
-        root = Path(*takewhile(lambda part: glob.escape(part) == part, path.parts))
-        matches = [Path(match) for match in glob.glob(str(path), recursive=True)]  # noqa: PTH207
-    files = {
-        file for match in matches for file in (_data_files(match) if match.is_dir() else [match])
-    }
-    files = {file for file in files if not _is_bookkeeping(file.relative_to(root))}
-    files -= {
-        file
-        for file in files
-        if _FORMATS.get(_extension(file)) is NdjsonFormat and not file.stat().st_size
-    }
-    if not files:
-        raise FileNotFoundError(f"no data file matches {pattern}")
-    return root, sorted(files)
+def is_key_folder(name: str) -> bool:
+    """Whether a folder's name has the form `key=value`."""
+    return "=" in name[1:]
 
 
-def is_data_file(path: Path) -> bool:
-    """Whether the name is one that a folder's data files have."""
-    return _extension(path) in _FORMATS.keys() - {".txt"}
-
-
-def _data_files(folder: Path) -> Iterator[Path]:
-    for parent, _, names in os.walk(folder, followlinks=True):
-        paths = (Path(parent, name) for name in names)
-        yield from (path for path in paths if is_data_file(path))
-
-
-def _is_bookkeeping(path: Path) -> bool:
-    """Hidden files, and the markers and folders that Spark and Hive leave beside their data."""
-    hidden = any(part.startswith(".") and part != ".." for part in path.parts)
-    marker = path.name.startswith("_") and _extension(path) not in _FORMATS
-    return hidden or marker or not {"_temporary", "_delta_log"}.isdisjoint(path.parts)
-
-
-def _extension(path: Path) -> str:
-    return "".join(path.suffixes[-2 if path.suffix.lower() == ".gz" else -1 :]).lower()
-
-
-def _absolute(path: Path) -> Path:
-    """Workers may run in another folder. Links are kept, since they name the outputs."""
-    return Path(os.path.normpath(path.absolute()))
+def _check_options(options: Collection[str], files: list[FilePartition]) -> None:
+    formats = {type(file.format) for file in files}
+    for name in options if formats else ():
+        if not any(kind.takes(name) for kind in formats):
+            raise TypeError(f"the reading option {name!r} applies to none of these files")
 
 
 def _add_folder_keys(files: list[FilePartition]) -> None:
-    folders = [Path(file.name).parent.parts for file in files]
-    found = [
-        dict(unquote(part).split("=", 1) for part in parts if "=" in part[1:]) for parts in folders
-    ]
+    found = []
+    for file in files:
+        folders = Path(os.path.normpath(file.name)).parent.parts
+        pairs = (name.split("=", 1) for name in folders if is_key_folder(name))
+        found.append({unquote(name): unquote(text) for name, text in pairs})
     for name in dict.fromkeys(name for keys in found for name in keys):
-        texts = pl.Series([keys.get(name) for keys in found], dtype=pl.String).replace(
-            _NULL_FOLDER, None
-        )
+        texts = pl.Series([keys.get(name) for keys in found], dtype=pl.String)
+        texts = texts.replace(_NULL_FOLDER, None)
         values = typed_folder_keys(texts)
         for file, text, value in zip(files, texts, values, strict=True):
-            file.folder_keys[name] = text, value, values.dtype
+            file.folder_keys[name] = FolderKey(text, value, values.dtype)

@@ -16,7 +16,9 @@ from polars_scale import arguments
 from polars_scale.bridge.expressions import Column, to_expr
 from polars_scale.bridge.selection import Columns, listed, resolve
 from polars_scale.files.atomic import atomically
+from polars_scale.files.receipts import digest
 from polars_scale.files.sources import Source
+from polars_scale.files.writing import BatchTransform
 from polars_scale.fitted import document, saved, stats
 from polars_scale.fitted.apply import Transform
 from polars_scale.fitted.chain import Chain
@@ -135,25 +137,32 @@ class Scaler:
         source: Source,
         destination: str | os.PathLike[str],
         *,
+        columns: str | Sequence[str] | None = None,
+        suffix: str | None = None,
+        format: str | None = None,
         inverse: bool = False,
         existing: Literal["error", "skip", "overwrite"] = "error",
         executor: Executor | None = None,
         progress: bool | None = None,
         read_options: Mapping[str, Any] | None = None,
     ) -> list[Path]:
-        """Write one output for each input, with the same relative path and format.
+        """Write one output for each input, with the same relative path. Other columns are kept.
 
         An output takes its name only when it is whole, and never that of an input. Returns the
-        outputs' paths. The last three options are those of `fit`.
+        outputs' paths. `columns` and `suffix` are those of `transform`, and the last three options
+        are those of `fit`.
 
         Parameters
         ----------
         source
             A path, a folder, a glob or a list of them.
         destination
-            The folder to write to.
+            The folder to write to. For one file, it may be a file's name, such as "out.parquet".
+        format
+            The outputs' extension, such as "parquet" or "csv.gz". By default, that of each input.
         existing
-            What to do about outputs that exist: refuse, "skip" to resume a job, or "overwrite".
+            What to do about outputs that exist: refuse, "overwrite", or "skip" to resume a job.
+            That keeps an output only if this scaler made it from the input as it is now.
 
         Examples
         --------
@@ -163,14 +172,20 @@ class Scaler:
         >>> output.read_text().split()
         ['x', '0.0', '1.0']
         """
-        transform = self._transform(self.columns, "", inverse=arguments.flag("inverse", inverse))
+        outputs = self.columns if columns is None else self._chosen(columns, {})
+        transform = self._transform(outputs, "", inverse=arguments.flag("inverse", inverse))
         first = {name: step for step, names in reversed(transform.chain.links) for name in names}
-        numbers = [
-            name for name, step in first.items() if not (inverse and step.scaling.gives_text)
-        ]
+        labels = [name for name, step in first.items() if inverse and step.scaling.gives_text]
+        batch_transform = BatchTransform(
+            apply=transform.eager,
+            numbers=[name for name in transform.chain.inputs if name not in labels],
+            text=[*labels, *transform.by],
+            outputs=outputs,
+            fingerprint=digest(self.to_json(), inverse),
+        )
         with Table("transform", source, executor, progress, read_options) as table:
             return rewrite_files(
-                table, Path(destination).expanduser(), existing, numbers, transform.eager
+                table, batch_transform, destination, suffix=suffix, format=format, existing=existing
             )
 
     def save(self, path: str | os.PathLike[str]) -> None:

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import polars as pl
+import polars.selectors as cs
 
 from polars_scale.bridge import columns, unstable
-from polars_scale.bridge.expressions import column
 from polars_scale.bridge.selection import require_columns
 from polars_scale.files.sources import Partition
 from polars_scale.kernels import buffers
@@ -143,9 +143,11 @@ def _pass(
     sent = [probe._replace(request=probe.request.for_one_of(len(partitions))) for probe in probes]
     on_rows = table.progress.advance if table.executor is None else None
     work = partial(_summarize, table.operation, index, reader, sent, on_rows)
-    total = None
-    for answers in table.map(work, partitions):
-        total = _merged(probes, total, answers)
+    total, n_rows = None, 0
+    for answers, height in table.map(work, partitions):
+        total, n_rows = _merged(probes, total, answers), n_rows + height
+    if not probes[0].first_rows_only:
+        table.n_rows = n_rows
     assert total is not None
     return total
 
@@ -157,8 +159,8 @@ def _summarize(
     probes: list[Probe],
     on_rows: Callable[..., None] | None,
     partition: Partition,
-) -> list[Answer]:
-    """Read one partition."""
+) -> tuple[list[Answer], int]:
+    """Read one partition, and count its rows."""
     names = list(dict.fromkeys([*reader.columns, *(index.names if index else [])]))
     # A summary has an entry for every group, so a batch must be long enough to be worth one.
     size = max(min(_BATCH_VALUES // len(names), _BATCH_ROWS), index.n_groups if index else 1)
@@ -167,19 +169,23 @@ def _summarize(
         batch = _Batch(rows, index, reader, as_text=names if partition.is_csv else ())
         return in_parallel(lambda probe: probe.answer(batch.data(probe.stream)), probes)
 
-    total = None
-    with partition.scan(reader.numbers) as frame:
-        require_columns(operation, frame.collect_schema(), names)
-        frame = frame.select(column(name) for name in names)
+    def summarize(frame: pl.LazyFrame) -> tuple[list[Answer], int]:
+        present = frame.collect_schema().names()
+        require_columns(operation, present, names)
+        if present != names:
+            frame = frame.select(cs.by_name(names))
         if probes[0].first_rows_only:
-            return answers(frame.head(_BUDGET // 2 // max(len(names), 4)).collect())
+            return answers(frame.head(_BUDGET // 2 // max(len(names), 4)).collect()), 0
+        total, height = None, 0
         for number, rows in enumerate(unstable.batches(frame, size)):
             if number % 32 == 2:
                 buffers.trim()
-            total = _merged(probes, total, answers(rows))
+            total, height = _merged(probes, total, answers(rows)), height + rows.height
             if on_rows:
                 on_rows(rows=rows.height)
-        return total or answers(pl.DataFrame(schema=frame.collect_schema()))
+        return total or answers(pl.DataFrame(schema=frame.collect_schema())), height
+
+    return partition.read(summarize, reader.numbers)
 
 
 def _merged(probes: list[Probe], a: list[Answer] | None, b: list[Answer]) -> list[Answer]:

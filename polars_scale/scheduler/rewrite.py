@@ -1,109 +1,146 @@
-"""Outputs that appear whole or not at all, and never in place of an input."""
+"""A job that transforms files. Workers write hidden files, and only the driver names them."""
 
 from __future__ import annotations
 
 import os
-import re
-from collections.abc import Callable, Collection
+import uuid
+from collections.abc import Callable
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 
 import polars as pl
-import polars.selectors as cs
 
 from polars_scale import arguments
-from polars_scale.files.atomic import atomically
-from polars_scale.files.sources import FilePartition
+from polars_scale.files import receipts
+from polars_scale.files.atomic import partial_name, remove_partials
+from polars_scale.files.locks import locked
+from polars_scale.files.outputs import Output, plan_outputs
+from polars_scale.files.permissions import create_like
+from polars_scale.files.receipts import Receipt
+from polars_scale.files.writing import BatchTransform, Writer
 from polars_scale.kernels import buffers
 from polars_scale.scheduler.table import Table
 
-_PARTIAL = re.compile(r"\.(.*)\.[0-9a-f]{12}\.partial")
-
-
-Transform = Callable[[pl.DataFrame, Collection[str]], pl.DataFrame]
-"""Takes a batch, and the columns that are a file's text. It must pickle."""
+EXISTING = ("error", "skip", "overwrite")
 
 
 def rewrite_files(
-    table: Table, destination: Path, existing: str, numbers: list[str], transform: Transform
+    table: Table,
+    transform: BatchTransform,
+    destination: str | os.PathLike[str],
+    *,
+    suffix: str | None,
+    format: str | None,
+    existing: str,
 ) -> list[Path]:
-    """Write each file, transformed, to the same relative path under `destination`."""
-    arguments.choice("existing", existing, ("error", "skip", "overwrite"))
-    files = {part.path: part for part in table.partitions if isinstance(part, FilePartition)}
-    if not all(isinstance(part, FilePartition) for part in table.partitions):
+    """Write an output for each of the table's files, and return their paths."""
+    arguments.choice("existing", existing, EXISTING)
+    if not (suffix is None or isinstance(suffix, str)):
+        raise TypeError(f"suffix must be text, not {suffix!r}")
+    if len(table.files) < len(table.partitions):
         raise TypeError("transform_files takes paths and globs; for a frame, use transform")
-    root = os.path.commonpath([file.root for file in files.values()])
-    outputs = {destination / path.relative_to(root): file for path, file in files.items()}
+    outputs = plan_outputs(table.files, os.fspath(destination), format)
+    # The outputs of CSV files need one type for each column, so all of their cells are surveyed.
+    converts = any(
+        own.source.is_csv and own.file_type.format is not type(own.source.format) for own in outputs
+    )
+    states = [receipts.input_state(own.source.path, table.read_options) for own in outputs]
+    table.settle([*transform.numbers, *transform.text], transform.numbers, thorough=converts)
+    outputs = [own._replace(source=file) for own, file in zip(outputs, table.files, strict=True)]
+    typed = [
+        n for n, own in table.columns.surveys.items() if converts and own.lossless_type != pl.String
+    ]
+    writer = Writer(transform, suffix or "", typed)
+    wanted = {
+        own.path: Receipt(_origin(writer, own), state, "")
+        for own, state in zip(outputs, states, strict=True)
+    }
 
-    inputs = {_identity(path) for path in files}
-    present = {path for path in outputs if path.exists()}
-    if clashes := sorted(path for path in present if _identity(path) in inputs):
-        raise ValueError(
-            f"refusing to write over the input {clashes[0]}; choose another destination"
-        )
-    if present and existing == "error":
+    place = Path(destination).expanduser()
+    (place.parent if place in wanted else place).mkdir(parents=True, exist_ok=True)
+    with locked(place, wanted) as lock:
+        found = receipts.receipts_of(wanted)
+        todo = [
+            own for own in outputs if _is_due(own.path, wanted[own.path], found[own.path], existing)
+        ]
+        running = lock.with_name(f"{lock.name}.{uuid.uuid4().hex[:12]}.running")
+        _remove_leftovers(lock, list(wanted))
+        running.touch()
+        on_rows = table.progress.advance if table.executor is None else None
+        buffers.trim()
+        jobs = [own._replace(path=own.path.absolute()) for own in todo]
+        written = table.map(partial(_write, writer, running, on_rows), jobs, stop=running.unlink)
+        try:
+            with closing(written):
+                for hidden, (_, path, _) in zip(written, todo, strict=True):
+                    _commit(hidden, path, wanted[path], found[path])
+        finally:
+            _remove_leftovers(lock, list(wanted))
+    return list(wanted)
+
+
+def _origin(writer: Writer, output: Output) -> str:
+    transform, source = writer.transform, output.source
+    return receipts.digest(
+        transform.fingerprint, transform.outputs, writer.suffix, str(source.path.resolve())
+    )
+
+
+def _is_due(path: Path, wanted: Receipt, found: list[Receipt], existing: str) -> bool:
+    """Whether to write an output. Raises if that would replace a file that must stay."""
+    if existing == "overwrite" or not path.exists():
+        return True
+    if existing == "error":
         raise FileExistsError(
-            f"{min(present)} exists; to resume pass existing='skip', and to replace it "
+            f"{path} exists; to resume pass existing='skip', and to replace it "
             "existing='overwrite' (--existing)"
         )
-    jobs = [
-        (file, path.absolute())
-        for path, file in outputs.items()
-        if existing != "skip" or path not in present
-    ]
-    on_rows = table.progress.advance if table.executor is None else None
-    buffers.trim()
-    for _ in table.map(partial(_rewrite, numbers, transform, on_rows), jobs):
-        pass
-    _remove_leftovers(list(outputs))
-    return list(outputs)
-
-
-def _identity(path: Path) -> tuple[int, int]:
-    status = path.stat()
-    return status.st_dev, status.st_ino
-
-
-def _rewrite(
-    numbers: list[str],
-    transform: Transform,
-    on_rows: Callable[..., None] | None,
-    job: tuple[FilePartition, Path],
-) -> None:
-    file, output = job
-
-    with file.scan(numbers) as frame:
-        # Folder names stay text, to be read as the fit's keys were. They stay out of the output.
-        in_path = {name: text for name, text in file.text_in_path.items() if name not in numbers}
-        frame = frame.with_columns(
-            pl.lit(text, pl.String).alias(name) for name, text in in_path.items()
+    state = receipts.output_state(path)
+    ours = [own for own in found if (own.origin, own.output_state) == (wanted.origin, state)]
+    if not ours:
+        raise FileExistsError(
+            f"{path} exists, but this scaler did not make it from this input, or it has changed "
+            "since; to replace it pass existing='overwrite' (--existing)"
         )
-        schema = frame.collect_schema()
-
-        def transformed(rows: pl.DataFrame) -> pl.DataFrame:
-            if on_rows:
-                on_rows(rows=rows.height)
-            result = transform(rows, schema if file.is_csv else in_path)
-            return result.drop(cs.by_name(list(in_path))) if in_path else result
-
-        # One call a batch: a call a column would wake many threads, each with a heap of its own.
-        result_schema = transformed(schema.to_frame()).schema
-        result = frame.map_batches(
-            transformed,
-            schema=result_schema,
-            streamable=True,
-            predicate_pushdown=False,
-            projection_pushdown=False,
-        )
-        output.parent.mkdir(parents=True, exist_ok=True)
-        with atomically(output) as temporary:
-            file.format.sink(result, temporary)
+    return all(own.input_state != wanted.input_state for own in ours)
 
 
-def _remove_leftovers(outputs: list[Path]) -> None:
-    """Delete the hidden files that killed runs left for these outputs."""
-    ours = {(path.parent, path.name[:50]) for path in outputs}
-    for folder in {path.parent for path in outputs}:
-        for path in folder.glob(".*.partial"):
-            if (match := _PARTIAL.fullmatch(path.name)) and (folder, match[1]) in ours:
-                path.unlink(missing_ok=True)
+def _write(
+    writer: Writer, running: Path, on_rows: Callable[..., None] | None, output: Output
+) -> Path:
+    """Write one output under a hidden name, for as long as the file `running` exists."""
+
+    def advance(rows: int) -> None:
+        if not running.exists():
+            raise InterruptedError(f"the job has ended, or this worker cannot see {running.parent}")
+        if on_rows:
+            on_rows(rows=rows)
+
+    source, path, file_type = output
+    with source.naming_errors():
+        advance(0)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        hidden = partial_name(path)
+        with create_like(hidden, source.path, path) as file:
+            writer.write(source, file, file_type, advance)
+            file.flush()
+            os.fsync(file.fileno())
+    return hidden
+
+
+def _commit(hidden: Path, path: Path, wanted: Receipt, older: list[Receipt]) -> None:
+    """The receipt comes first, so that no kill leaves an output without one."""
+    receipt = wanted._replace(output_state=receipts.output_state(hidden))
+    receipts.receipt_file(path, receipt).touch()
+    hidden.replace(path.resolve())
+    for own in set(older) - {receipt}:
+        receipts.receipt_file(path, own).unlink(missing_ok=True)
+
+
+def _remove_leftovers(lock: Path, outputs: list[Path]) -> None:
+    """Under the lock, they are this job's or a dead one's. Its workers stop when they are gone."""
+    for path in lock.parent.glob(".*.running"):
+        if path.name.startswith(f"{lock.name}."):
+            path.unlink(missing_ok=True)
+    remove_partials(outputs)

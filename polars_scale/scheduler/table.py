@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-import uuid
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Executor, Future
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from concurrent.futures import Executor
+from contextlib import closing
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import polars as pl
 
 from polars_scale.bridge import unstable
 from polars_scale.bridge.expressions import column
-from polars_scale.bridge.selection import Columns, require_columns
-from polars_scale.errors import DataError
-from polars_scale.files.csv import CsvFormat
-from polars_scale.files.keys import key_type, parse_keys, typed_keys
+from polars_scale.bridge.selection import Columns, listed, require_columns
+from polars_scale.files.formats.base import Description
+from polars_scale.files.formats.csv import CsvFormat
+from polars_scale.files.keys import in_one_type, key_type, require_one_normal_form, typed_keys
+from polars_scale.files.schema import TableColumns, agree_on_columns
 from polars_scale.files.sources import (
     FilePartition,
     FramePartition,
@@ -24,12 +24,8 @@ from polars_scale.files.sources import (
     Source,
     partitions_of,
 )
+from polars_scale.scheduler.executors import Item, Result, check_executor, results_in_order
 from polars_scale.scheduler.progress import Progress
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
-_IN_FLIGHT = 128
 
 
 class Table:
@@ -43,10 +39,20 @@ class Table:
         progress: bool | None = None,
         read_options: Mapping[str, Any] | None = None,
     ) -> None:
-        _check_executor(executor)
+        check_executor(executor)
         self.operation, self.executor = operation, executor
+        self.read_options = dict(read_options or {})
         self.partitions = partitions_of(source, read_options)
         self.progress = Progress(operation, show=progress)
+        self.columns = TableColumns(pl.Schema(), {})
+        """What the last call of `schema` found."""
+        self.n_rows: int | None = None
+        """Known after a full pass."""
+
+    @property
+    def files(self) -> list[FilePartition]:
+        """The partitions that are files."""
+        return [part for part in self.partitions if isinstance(part, FilePartition)]
 
     def __enter__(self) -> Table:
         return self
@@ -64,29 +70,42 @@ class Table:
 
     @property
     def never_selected(self) -> list[str]:
-        """The columns that identify rows, which a selector skips."""
-        return []
+        """The columns that identify rows, which a selector skips: folder keys, a pandas index."""
+        names = [name for file in self.files for name in file.folder_keys]
+        for file in self.files[:1]:
+            with file.naming_errors():
+                names += file.format.index_columns
+        return [name for name in dict.fromkeys(names) if name in self.columns.schema]
 
     def schema(self, used: Sequence[str | pl.Expr], by: Columns | None = None) -> pl.Schema:
-        """The first partition's columns, for the names and expressions that will be `used`.
+        """The table's columns, for the names and expressions that will be `used`, and keys `by`.
 
-        Expressions and selectors depend on types, so for them every partition is read, and may
-        widen a type. In a CSV file a column that is named is a number: a bad cell is an error.
+        In a text file, a column that is used by name is a number, so a bad cell is an error.
+        Expressions and selectors depend on types, so for them every row of text is surveyed.
         """
-        named = [item for item in used if isinstance(item, str)]
-        thorough = len(named) < len(used)
-        schema = self.partitions[0].schema(thorough=thorough)
-        if thorough and len(self.partitions) > 1:
-            for other in self.map(_thorough_schema, self.partitions[1:]):
-                schema.update(
-                    {name: other[name] for name in other if _widens(schema.get(name), other[name])}
-                )
-        files = [part.format for part in self.partitions if isinstance(part, FilePartition)]
-        for file in (file for file in files if thorough and isinstance(file, CsvFormat)):
-            file.known_types = dict(schema)
-        if self.partitions[0].is_csv:
-            schema.update({n: pl.Float64() for n in named if schema.get(n) in (pl.String, pl.Null)})
-        return schema
+        numbers = [item for item in used if isinstance(item, str)]
+        items = [*used, *([] if by is None else listed(by))]
+        exprs = [item for item in items if isinstance(item, pl.Expr)]
+        named = [item for item in items if isinstance(item, str)]
+        named += [name for expr in exprs for name in expr.meta.root_names()]
+        return self.settle(named, numbers, thorough=len(numbers) < len(used))
+
+    def settle(self, named: list[str], numbers: list[str], *, thorough: bool) -> pl.Schema:
+        """Settle each text file's layout and notation, and agree on the names and types."""
+        for file in self.files:
+            file.format.expected = [name for name in named if name not in file.folder_keys]
+        places = [i for i, part in enumerate(self.partitions) if thorough or part.is_text or not i]
+        parts = [self.partitions[i] for i in places]
+        files = [part for part in parts if isinstance(part, FilePartition)]
+        describe = partial(_described, thorough)
+        results = iter(list(self.map(describe, files))) if files[1:] else map(describe, files)
+        described = [
+            next(results) if isinstance(part, FilePartition) else describe(part) for part in parts
+        ]
+        for place, (part, _) in zip(places, described, strict=True):
+            self.partitions[place] = part  # A worker's copy holds what it learned.
+        self.columns = agree_on_columns(described, named, numbers, thorough=thorough)
+        return self.columns.schema
 
     def require_rowwise(self, exprs: Iterable[pl.Expr], schema: pl.Schema) -> None:
         """Refuse an expression that would be wrong on a batch of rows."""
@@ -97,118 +116,67 @@ class Table:
                     "rows; add it to a LazyFrame as a column, or pass one DataFrame"
                 )
 
-    def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-        """The result for each item, in order. Few results are held at a time."""
+    def map(
+        self,
+        work: Callable[[Item], Result],
+        items: Sequence[Item],
+        *,
+        stop: Callable[[], object] | None = None,
+    ) -> Generator[Result]:
+        """The result for each item, in order. Few results are held at a time.
+
+        Work with side effects passes `stop`, which tells running work to end. When this generator
+        fails or is closed, it calls that, and waits for the work.
+        """
         self.progress.start_pass(len(items))
-        results = (
-            map(work, items) if self.executor is None else _submitted(self.executor, work, items)
-        )
-        for result in results:
-            self.progress.advance(partitions=1)
-            yield result
+        with closing(results_in_order(self.executor, work, items, stop)) as results:
+            for result in results:
+                self.progress.advance(partitions=1)
+                yield result
 
     def groups(self, by: list[str]) -> tuple[pl.DataFrame, pl.Series]:
         """The distinct keys in order, and the number of rows with each."""
-        keys = [str(i) for i in range(len(by))]
+        keys = {str(i): name for i, name in enumerate(by)}
         parts: list[pl.DataFrame] = []
         for part in self.map(partial(_group_sizes, self.operation, by), self.partitions):
             parts.append(part)
             if sum(map(len, parts)) > 2 * len(parts[0]):
-                parts = [self._merged(parts, keys, by)]
+                parts = [self._merged(parts, keys)]
+        sizes = self._merged(parts, keys) if parts[1:] else parts[0]
+        text = [key for key in keys if sizes[key].dtype == pl.String]
         if any(partition.is_csv for partition in self.partitions):
-            text = self._merged(parts, keys, by)
-            typed = text.with_columns(
-                typed_keys(text[k]) for k in keys if text[k].dtype == pl.String
-            )
-            parts = [self._merged([typed], keys, by)]
-        sizes = (self._merged(parts, keys, by) if parts[1:] else parts[0]).sort(keys)
+            sizes = self._merged([sizes.with_columns(typed_keys(sizes[k]) for k in text)], keys)
+        if any(partition.is_text for partition in self.partitions):
+            for key in (key for key in text if sizes[key].dtype == pl.String):
+                require_one_normal_form(keys[key], sizes[key])
+        sizes = sizes.sort(list(keys))
         return pl.DataFrame(dict(zip(by, sizes.get_columns(), strict=False))), sizes["rows"]
 
-    def _merged(self, parts: list[pl.DataFrame], keys: list[str], by: list[str]) -> pl.DataFrame:
-        for key, name in zip(keys, by, strict=True):
-            types = {part[key].dtype for part in parts if part[key].null_count() < len(part)}
-            if any(partition.is_csv for partition in self.partitions) and len(types) == 2:
-                known = next(dtype for dtype in types if dtype != pl.String)
-                parts = [_with_type(part, key, known) for part in parts]
-            elif pl.String in types and len(types) > 1:
-                raise DataError(f"key column {name!r} is text in only some partitions; cast it")
-            elif types:  # a partition with only null keys has no say in their type
-                parts = [
-                    p if p[key].dtype in types else p.cast({key: next(iter(types))}) for p in parts
-                ]
-        return pl.concat(parts, how="vertical_relaxed").group_by(keys).agg(pl.col("rows").sum())
+    def _merged(self, parts: list[pl.DataFrame], keys: Mapping[str, str]) -> pl.DataFrame:
+        has_text = any(partition.is_csv for partition in self.partitions)
+        columns = {
+            key: pl.concat(in_one_type(name, [part[key] for part in parts], has_text=has_text))
+            for key, name in keys.items()
+        }
+        sizes = pl.DataFrame(columns | {"rows": pl.concat([part["rows"] for part in parts])})
+        return sizes.group_by(list(keys)).agg(pl.col("rows").sum())
 
 
-def _widens(dtype: pl.DataType | None, other: pl.DataType) -> bool:
-    return dtype is not None and (
-        dtype == pl.Null or (dtype.is_integer() and (other.is_float() or other == pl.Int128))
-    )
-
-
-def _with_type(part: pl.DataFrame, key: str, dtype: pl.DataType) -> pl.DataFrame:
-    if part[key].dtype != pl.String:
-        return part
-    keys, is_missing = parse_keys(part[key], dtype)
-    if (foreign := keys.is_null() & ~is_missing).any():
-        raise DataError(
-            f"key {part[key].filter(foreign)[0]!r} is not of type {dtype}, as others are"
-        )
-    return part.with_columns(keys.alias(key))
-
-
-def _thorough_schema(partition: Partition) -> pl.Schema:
-    return partition.schema(thorough=True)
+def _described(thorough: bool, partition: Partition) -> tuple[Partition, Description]:
+    return partition, partition.describe(thorough=thorough)
 
 
 def _group_sizes(operation: str, by: list[str], partition: Partition) -> pl.DataFrame:
-    with partition.scan() as frame:
+    def count(frame: pl.LazyFrame) -> pl.DataFrame:
         schema = frame.collect_schema()
         require_columns(operation, schema, by)
         types = {str(i): key_type(name, schema[name]) for i, name in enumerate(by)}
         keys = [column(name).alias(str(i)) for i, name in enumerate(by)]
-        return (
-            frame.group_by(keys).agg(rows=pl.len().cast(pl.Int64)).cast(pl.Schema(types)).collect()
-        )
+        sizes = frame.group_by(keys).agg(rows=pl.len().cast(pl.Int64))
+        return sizes.cast(pl.Schema(types)).collect()
 
-
-def _submitted(
-    executor: Executor, work: Callable[[Item], Result], items: Iterable[Item]
-) -> Iterator[Result]:
-    pending: deque[Future[Result]] = deque()
-    try:
-        for item in items:
-            pending.append(executor.submit(_Call(work, item)))
-            if len(pending) >= _IN_FLIGHT:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
-    finally:
-        for future in pending:
-            future.cancel()
-
-
-class _Call:
-    """One task. Dask would share the result of equal tasks, though a file may have changed."""
-
-    def __init__(self, work: Callable[[Any], Any], item: object) -> None:
-        self.work, self.item = work, item
-
-    def __call__(self) -> Any:
-        return self.work(self.item)
-
-    def __dask_tokenize__(self) -> str:
-        return uuid.uuid4().hex
-
-
-def _check_executor(executor: object) -> None:
-    if executor is not None and not isinstance(executor, Executor):
-        raise TypeError(
-            "executor must be a concurrent.futures.Executor, such as Dask's "
-            f"client.get_executor(), not {type(executor).__name__}"
-        )
-    context = getattr(executor, "_mp_context", None)
-    if context is not None and context.get_start_method() == "fork":
-        raise ValueError(
-            "Polars can hang in forked processes; create the executor with "
-            'mp_context=multiprocessing.get_context("spawn")'
-        )
+    own = partition.format if isinstance(partition, FilePartition) else None
+    given = own.given_types if isinstance(own, CsvFormat) else {}
+    return partition.read(
+        count, [name for name in by if name in given and given[name].is_numeric()]
+    )

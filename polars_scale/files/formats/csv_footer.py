@@ -1,0 +1,89 @@
+"""Last rows of a CSV file that are not data: a total, a note, or a row that was cut short."""
+
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import polars as pl
+
+from polars_scale.bridge import unstable
+from polars_scale.bridge.expressions import column
+from polars_scale.files.formats.csv_layout import (
+    Layout,
+    filled_length,
+    looks_like_number,
+    read_records,
+)
+from polars_scale.files.formats.text import LINES_A_BATCH
+from polars_scale.files.numbers import Notation, UnreadableCellError, parse_columns
+
+_MOST_ROWS = 10
+_TOTAL = re.compile(
+    r"\b((sub)?totals?|total[et]|totaal|totaux|sum|summ?[ae]|soma|somme|overall|all|(ins)?gesamt\w*"
+    r"|razem|celkem|toplam|yhteensä|i alt|итого|всего)\b|[合总總][计計]|^計$|합계",
+    re.IGNORECASE,
+)
+# A spreadsheet rounds cells for display, so their sum is only near the total that it shows.
+_TOLERANCE = 2e-3
+
+
+class LastRow(NamedTuple):
+    """One of the last rows that are not blank."""
+
+    cells: list[str]
+    rows_below: int
+    has_line_end: bool
+
+
+def last_rows(backwards: Iterable[str], layout: Layout, comment: str | None) -> list[LastRow]:
+    """A few rows from the last one up, given the lines in that order."""
+    rows: list[LastRow] = []
+    held: list[str] = []
+    quotes = below = 0
+    for line in (line for line in backwards if not line.startswith(comment or ())):
+        held.append(line)
+        quotes += line.count(layout.quote) if layout.quote else 0
+        if quotes % 2 == 0:
+            cells: list[str] = next(
+                read_records(reversed(held), layout.separator, layout.quote), []
+            )
+            if filled_length(cells):
+                rows.append(LastRow(cells, below, held[0].endswith("\n")))
+            if len(rows) >= min(len(layout.sample), _MOST_ROWS):
+                break
+            held, below = [], below + 1
+    return rows
+
+
+def is_cut_short(row: LastRow, layout: Layout) -> bool:
+    """Some programs leave out the empty cells at the end of a row, but then they end its line."""
+    width = len(layout.header or layout.sample[0])
+    is_ragged = any(len(cells) < width for cells in layout.sample[:-1])
+    return len(row.cells) < width and not (row.has_line_end and is_ragged)
+
+
+def possible_total(rows: list[LastRow], layout: Layout) -> LastRow | None:
+    """The last row with numbers, if it is labelled as a total or alone in having no label."""
+    row = next((row for row in rows if any(map(looks_like_number, row.cells))), None)
+    if row is None or any(len(cell) < 40 and _TOTAL.search(cell) for cell in row.cells):
+        return row
+    others = layout.sample[:-1]
+    have_labels = len(others) > 2 and all(cells[0].strip() for cells in others)
+    return row if have_labels and not row.cells[0].strip() else None
+
+
+def is_sum(cells: pl.LazyFrame, name: str, total: str, notation: Notation) -> bool:
+    """Whether `total`, one of a column's cells, is the sum of all the others."""
+    mark = notation.decimal_mark[:1] or "."
+    notations = {"": notation._replace(dtype=pl.Float64(), decimal_mark=mark)}
+
+    def sum_of(rows: pl.DataFrame) -> float:
+        return float(parse_columns(notations, rows).to_series().fill_nan(None).sum())
+
+    try:
+        claimed = sum_of(pl.DataFrame({"": [total]}))
+        batches = unstable.batches(cells.select(column(name).alias("")), LINES_A_BATCH)
+        others = sum(map(sum_of, batches)) - claimed
+    except UnreadableCellError:
+        return False
+    return claimed != 0 and abs(others - claimed) <= _TOLERANCE * abs(claimed)

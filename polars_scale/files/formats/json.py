@@ -1,0 +1,200 @@
+"""JSON with an object for each row: one a line (NDJSON), or all in one array."""
+
+from __future__ import annotations
+
+import glob
+import json
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from typing import IO, Any
+
+import polars as pl
+from polars.exceptions import ComputeError
+
+from polars_scale.errors import DataError
+from polars_scale.files.formats.base import Description, FileType, Format, Origins
+from polars_scale.files.formats.text import (
+    LINES_A_BATCH,
+    TextFormat,
+    compressed,
+    scan_lines,
+    temporary_text,
+    without_bom,
+    write_text,
+)
+
+_AFTER_STRINGS = r'[\s\[]*(?:"(?:[^"\\]|\\.)*"\s*,[\s\[]*)*'
+
+
+class NdjsonFormat(TextFormat):
+    """Newline-delimited JSON. Types come from all rows, so that no late field or float is lost."""
+
+    scanner = staticmethod(pl.scan_ndjson)
+
+    def __init__(self, path: Path, file_type: FileType, options: Mapping[str, Any]) -> None:
+        super().__init__(path, file_type, options)
+        self._schema: pl.Schema | None = None
+        self._is_irregular = False
+
+    @cached_property
+    def names(self) -> list[str]:
+        with self._cells() as cells:
+            return cells.collect_schema().names()
+
+    def describe(self, *, thorough: bool) -> Description:
+        """A field that mixes numbers with text is surveyed. One that is all in quotes is text."""
+        with self._cells() as cells:
+            stored = dict(cells.collect_schema())
+            text = [name for name, dtype in stored.items() if dtype == pl.String]
+            mixed = self._fields_with(dict.fromkeys(text, "(?:[-0-9]|NaN|Inf)")) if thorough else []
+            return Description(stored, self._survey(cells, mixed))
+
+    def must_be_copied(self, target: FileType) -> bool:
+        """Polars gives a field one type: text if it mixes types, and a float if it is too wide."""
+        if target.format is not type(self) or not self._is_read_as_stored:
+            return False
+        with self._cells() as cells:
+            fields = list(_fields(cells.collect_schema()))
+        altered = {name: _AFTER_STRINGS + "[-0-9tf{]" for name, t in fields if t == pl.String}
+        rounded = {
+            name: r"(?:\[[^\]]*?[\s,\[]|\[)?-?[0-9]{16}" for name, t in fields if t.is_float()
+        }
+        return self._is_irregular or bool(self._fields_with(altered) or self._fields_with(rounded))
+
+    def copy(
+        self, changes: Iterator[pl.DataFrame], file: IO[bytes], target: FileType, origins: Origins
+    ) -> None:
+        records = self._records()
+        changed = (
+            json.dumps(record | row, ensure_ascii=False, separators=(",", ":"))
+            for rows in changes
+            for row, record in zip(json.loads(rows.write_json()), records, strict=False)
+        )
+        self._write_records(changed, file, target)
+
+    @classmethod
+    def write(
+        cls, rows: pl.LazyFrame, file: IO[bytes], target: FileType, source: Format, origins: Origins
+    ) -> None:
+        rows.sink_ndjson(file, **compressed(target.compression))
+
+    def _write_records(self, records: Iterator[str], file: IO[bytes], target: FileType) -> None:
+        while lines := list(islice(records, LINES_A_BATCH)):
+            write_text(file, lines, "\n", target.compression)
+
+    def _where(self, index: int) -> str:
+        return f"record {index + 1}"
+
+    @contextmanager
+    def _cells(self) -> Iterator[pl.LazyFrame]:
+        """Python's parser also reads a byte-order mark and NaN, and names the line of an error."""
+        with self._naming_the_encoding():
+            if not self._is_irregular:
+                with self._as_utf8() as path:
+                    try:
+                        cells = self._scan(path)
+                    except ComputeError:
+                        self._is_irregular = True
+                    else:
+                        yield cells
+                        return
+            with temporary_text() as copy:
+                copy.writelines(f"{json.dumps(own)}\n" for own in self._records(parse_constant=str))
+                copy.flush()
+                yield self._scan(Path(copy.name))
+
+    def _scan(self, path: Path) -> pl.LazyFrame:
+        pattern = glob.escape(str(path))
+        if self._schema is None:
+            options: dict[str, Any] = {"infer_schema_length": None, **self.options}
+            options.pop("row_index_name", None)
+            options.pop("include_file_paths", None)
+            self._schema = pl.scan_ndjson(pattern, **options).collect_schema()
+        return pl.scan_ndjson(pattern, **{**self.options, "schema": self._schema})
+
+    def _records(self, **options: Any) -> Iterator[dict[str, Any]]:
+        with self._lines() as lines:
+            for number, line in enumerate(without_bom(lines), 1):
+                if line.strip():
+                    yield _parsed(line, f"line {number}", dict, options)
+
+    def _fields_with(self, values: Mapping[str, str]) -> list[str]:
+        """The fields whose value, in the file's text, ever starts as its pattern does."""
+        if not values:
+            return []
+        with self._as_utf8() as path:
+            # One search for all fields comes first, since it nearly always finds nothing.
+            names = {name: _name_pattern(name) for name in values}
+            value = "|".join(set(values.values()))
+            pattern = rf"(?:{'|'.join(names.values())})\s*:\s*(?:{value})"
+            line = pl.col("line")
+            tests = (
+                line.str.contains(rf"(?:{names[name]})\s*:\s*{own}").any().alias(str(i))
+                for i, (name, own) in enumerate(values.items())
+            )
+            found = scan_lines(path).filter(line.str.contains(pattern)).select(tests).collect()
+        return [name for name, is_found in zip(values, found.row(0), strict=True) if is_found]
+
+
+class JsonArrayFormat(NdjsonFormat):
+    """One JSON array, which is read into memory whole."""
+
+    def __init__(self, path: Path, file_type: FileType, options: Mapping[str, Any]) -> None:
+        super().__init__(path, file_type, options)
+        self._is_irregular = True
+
+    @classmethod
+    def write(
+        cls, rows: pl.LazyFrame, file: IO[bytes], target: FileType, source: Format, origins: Origins
+    ) -> None:
+        write_text(file, [rows.collect().write_json()], "\n", target.compression)
+
+    def _write_records(self, records: Iterator[str], file: IO[bytes], target: FileType) -> None:
+        write_text(file, ["[" + ",\n".join(records) + "]"], "\n", target.compression)
+
+    def _records(self, **options: Any) -> Iterator[dict[str, Any]]:
+        with self._lines() as lines:
+            records = _parsed("".join(without_bom(lines)), "the file", list, options)
+        for number, record in enumerate(records, 1):
+            if not isinstance(record, dict):
+                raise DataError(f"record {number} is not a JSON object")
+            yield record
+
+
+def _parsed(text: str, place: str, kind: type, options: Mapping[str, Any]) -> Any:
+    try:
+        value = json.loads(text, **options)
+    except (ValueError, RecursionError) as error:
+        cause = (
+            f"{error.msg} at character {error.pos + 1}"
+            if isinstance(error, json.JSONDecodeError)
+            else error
+        )
+        raise DataError(
+            f"{place} ({text.strip()[:40]!r}) is not whole, valid JSON: {cause}. "
+            "NDJSON has one object on each line, and a JSON array needs a name that ends in .json"
+        ) from None
+    if not isinstance(value, kind):
+        raise DataError(
+            f"{place} is not a JSON object. NDJSON has one on each line, and a JSON array needs "
+            "a name that ends in .json"
+        )
+    return value
+
+
+def _fields(schema: Mapping[str, Any]) -> Iterator[tuple[str, pl.DataType]]:
+    """The name and the type of every field at any depth. A list counts as its elements."""
+    for name, dtype in schema.items():
+        while isinstance(dtype, pl.List):
+            dtype = dtype.inner
+        yield from _fields(dtype.to_schema()) if isinstance(dtype, pl.Struct) else [(name, dtype)]
+
+
+def _name_pattern(name: str) -> str:
+    """Matches a field's name, with or without escapes for letters beyond ASCII."""
+    spellings = {json.dumps(name), json.dumps(name, ensure_ascii=False)}
+    return "|".join(re.sub(r"[\\.+*?()|\[\]{}^$#&~-]", r"\\\g<0>", own) for own in spellings)

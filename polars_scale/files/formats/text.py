@@ -1,0 +1,275 @@
+"""What CSV and NDJSON share: encodings, compression, and numbers that are stored as text."""
+
+from __future__ import annotations
+
+import gzip
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import IO, Any, NoReturn
+
+import polars as pl
+
+from polars_scale.bridge import unstable
+from polars_scale.bridge.expressions import column
+from polars_scale.errors import DataError
+from polars_scale.files.formats.base import FileType, Format, Scan
+from polars_scale.files.numbers import Notation, UnreadableCellError, parse_columns, take_apart
+from polars_scale.files.survey import Survey, is_of_kind, survey_columns
+
+LINES_A_BATCH = 1 << 14
+_CELLS_A_BATCH = 1 << 20
+
+
+def option(name: str, example: object, flag: str = "") -> str:
+    """A reading option as the library and the command spell it."""
+    return f'read_options={{"{name}": {example!r}}} ({flag or "--" + name.replace("_", "-")})'
+
+
+def scan_lines(path: Path, skip: int = 0) -> pl.LazyFrame:
+    """The lines of a UTF-8 file, compressed or not, in the column `line`. A blank one is null."""
+    return pl.scan_csv(
+        path,
+        has_header=False,
+        separator="\x1f",
+        quote_char=None,
+        schema={"line": pl.String},
+        skip_lines=skip,
+        truncate_ragged_lines=True,
+        glob=False,
+    )
+
+
+@contextmanager
+def open_lines(path: Path, compression: str | None, encoding: str) -> Iterator[Iterator[str]]:
+    """The lines of a text file, with their ends."""
+    if compression in ("zstd", "zlib"):  # Only Polars can unpack these.
+        batches = unstable.batches(scan_lines(path), 1 << 10)
+        yield (f"{line or ''}\n" for batch in batches for line in batch["line"])
+        return
+    opener: Any = gzip.open if compression else open
+    encoding, lossy, _ = encoding.partition("-lossy")
+    errors = "replace" if lossy else "strict"
+    with opener(path, "rt", encoding=encoding, errors=errors, newline="") as file:
+        yield file
+
+
+def first_text(path: Path, compression: str | None) -> str:
+    """The first line that is not blank, to tell a format by."""
+    with open_lines(path, compression, "utf-8-sig-lossy") as lines:
+        return next(filter(None, map(str.strip, lines)), "")
+
+
+def write_text(file: IO[bytes], lines: list[str], end: str, compression: str | None) -> None:
+    """Append lines to a file, each followed by `end`."""
+    pl.DataFrame({"line": lines}).write_csv(
+        file,
+        include_header=False,
+        quote_style="never",
+        line_terminator=end,
+        **compressed(compression),
+    )
+
+
+def compressed(compression: str | None) -> dict[str, Any]:
+    """The options that make a Polars writer compress."""
+    if compression == "zlib":
+        raise DataError("Polars cannot write .deflate files; choose an output format (--format)")
+    return {"compression": compression or "uncompressed", "check_extension": False}
+
+
+@contextmanager
+def temporary_text() -> Iterator[IO[str]]:
+    """A UTF-8 file that only this user can read, and that is deleted afterwards."""
+    with (
+        TemporaryDirectory() as folder,
+        Path(folder, "copy").open("w", encoding="utf8", newline="") as file,
+    ):
+        yield file
+
+
+class TextFormat(Format):
+    """A text file. Each column that is wanted as numbers gets a notation from its own cells."""
+
+    own_options = frozenset({"encoding", "decimal_comma", "null_values"})
+
+    def __init__(self, path: Path, file_type: FileType, options: Mapping[str, Any]) -> None:
+        super().__init__(path, file_type, options)
+        self._encoding: str = self.options.pop("encoding", "utf8")
+        self._null_values = self.options.pop("null_values", None)
+        comma = self.options.pop("decimal_comma", None)
+        self._given_mark = "" if comma is None else ".,"[bool(comma)]
+        self._surveys: dict[str, Survey] = {}
+
+    @contextmanager
+    def scan(self, numbers: Collection[str] = ()) -> Iterator[Scan]:
+        with self._cells() as cells:
+            notations = self._notations(cells, numbers)
+            with self._naming_the_row(cells, notations):
+                yield self._parsing(cells, notations)
+
+    def _cells(self) -> AbstractContextManager[pl.LazyFrame]:
+        """The rows, with no text parsed."""
+        raise NotImplementedError
+
+    def _where(self, index: int) -> str:
+        """What the user would call the row with this index."""
+        raise NotImplementedError
+
+    def _usual_mark(self, survey: Survey) -> str:
+        """The decimal mark of a column whose cells prove none. Empty if it is ambiguous."""
+        return "."
+
+    def _given_type(self, name: str) -> pl.DataType | None:
+        dtype = self.table_types.get(name)
+        return dtype if dtype is not None and dtype not in (pl.String, pl.Null) else None
+
+    def _parsing(self, cells: pl.LazyFrame, notations: Mapping[str, Notation]) -> Scan:
+        schema = cells.collect_schema()
+        todo = {n: own for n, own in notations.items() if own.markers or schema[n] == pl.String}
+        return Scan(cells, partial(parse_columns, todo) if todo else None)
+
+    def _markers(self, name: str) -> tuple[str, ...]:
+        given = self._null_values
+        if isinstance(given, Mapping):
+            given = next((own for key, own in given.items() if key.lower() == name.lower()), None)
+        if given is None:
+            return ()
+        return tuple(map(str, given if isinstance(given, list | tuple | set) else [given]))
+
+    def _survey(self, cells: pl.LazyFrame, names: Collection[str]) -> dict[str, Survey]:
+        """Survey these text columns in every row, once."""
+        if markers := {name: self._markers(name) for name in names if name not in self._surveys}:
+            size = max(_CELLS_A_BATCH // len(cells.collect_schema()), 256)
+            total: dict[str, Survey] = {}
+            for rows in unstable.batches(cells, min(size, 1 << 17)):
+                found = survey_columns(rows, markers)
+                total = {n: own.merged(total[n]) for n, own in found.items()} if total else found
+            self._surveys |= total or dict.fromkeys(markers, Survey())
+        return {name: self._surveys[name] for name in names}
+
+    def _notations(self, cells: pl.LazyFrame, numbers: Collection[str]) -> dict[str, Notation]:
+        """The notation of each column, from all of its cells."""
+        schema = cells.collect_schema()
+        present = [name for name in numbers if name in schema]
+        surveys = self._survey(cells, [name for name in present if schema[name] == pl.String])
+        notations = {name: Notation(schema[name], markers=self._markers(name)) for name in present}
+        for name, survey in surveys.items():
+            notation = notations[name] = self._notation(name, survey)
+            if len(survey.units) > 1:
+                self._refuse_units(cells, name, survey)
+            if not notation.decimal_mark and (survey.unclear_comma or survey.unclear_point):
+                self._refuse_unclear_mark(cells, name)
+            if len(notation.decimal_mark) > 1:
+                self._refuse_both_marks(cells, name)
+        return notations
+
+    def _notation(self, name: str, survey: Survey) -> Notation:
+        mark = self._given_mark or survey.decimal_marks or self._usual_mark(survey)
+        dtype = self._given_type(name) or survey.number_type
+        return Notation(dtype, mark, max(survey.units, default=""), self._markers(name))
+
+    def _lines(self) -> AbstractContextManager[Iterator[str]]:
+        return open_lines(self.path, self.file_type.compression, self._encoding)
+
+    @contextmanager
+    def _as_utf8(self) -> Iterator[Path]:
+        if self._encoding.lower().replace("-", "") in ("utf8", "utf8sig"):
+            yield self.path
+            return
+        with self._lines() as lines, temporary_text() as copy:
+            copy.writelines(lines)
+            copy.flush()
+            yield Path(copy.name)
+
+    @contextmanager
+    def _naming_the_encoding(self) -> Iterator[None]:
+        try:
+            yield
+        except (UnicodeError, pl.exceptions.ComputeError) as error:
+            if isinstance(error, UnicodeError) or "invalid utf" in str(error).lower():
+                raise DataError(
+                    f"the text is not in the encoding {self._encoding}; name its encoding (such "
+                    f"as cp932, cp1252 or utf-16) with {option('encoding', 'cp932')}"
+                ) from None
+            raise
+
+    @contextmanager
+    def _naming_the_row(
+        self, cells: pl.LazyFrame, notations: Mapping[str, Notation]
+    ) -> Iterator[None]:
+        try:
+            yield
+        except UnreadableCellError as error:
+            bad = error.cell
+            name, place = self._find(cells, error.columns, lambda own: own == bad)[:2]
+            dtype, mark, *_ = notations[name]
+            kind = "true or false" if dtype == pl.Boolean else "a number"
+            kind = f"an integer of type {dtype}" if dtype.is_integer() and "." in bad else kind
+            if (
+                self._given_mark
+                and set(bad) & set(".,")
+                and take_apart(pl.Series([bad])).item(0, 0)
+            ):
+                kind += f" with a decimal {'comma' if mark == ',' else 'point'}"
+            raise DataError(
+                f"{place}: column {name!r} holds {bad[:60]!r}, which is not {kind}; correct it, "
+                f"or mark it as missing with {option('null_values', bad[:60])}"
+            ) from None
+
+    def _find(
+        self, cells: pl.LazyFrame, names: Iterable[str], test: Callable[[pl.Series], pl.Series]
+    ) -> tuple[str, str, str]:
+        """The column, the row and the text of the first cell that passes a test."""
+        start, names = 0, list(names)
+        for rows in unstable.batches(cells.select(map(column, names)), LINES_A_BATCH):
+            hits = (test(own.alias("")).fill_null(False).arg_true() for own in rows)
+            if found := [(own[0], i) for i, own in enumerate(hits) if len(own)]:
+                row, i = min(found)
+                return names[i], self._where(start + row), rows.item(row, i)
+            start += rows.height
+        raise DataError("the file changed while it was read")
+
+    def _example(self, cells: pl.LazyFrame, name: str, *kinds: str) -> tuple[str, str]:
+        return self._find(cells, [name], lambda c: is_of_kind(c, self._markers(name), *kinds))[1:]
+
+    def _refuse_unclear_mark(self, cells: pl.LazyFrame, name: str) -> NoReturn:
+        place, cell = self._example(cells, name, "unclear_point", "unclear_comma")
+        texts = [parse_columns({"": Notation(pl.Float64(), mark)}, _digits(cell)) for mark in ",."]
+        raise DataError(
+            f"{place}: column {name!r} holds {cell!r}, which is ambiguous. To read it as "
+            f"{texts[0].item():g}, pass {option('decimal_comma', True)}; to read it as "
+            f"{texts[1].item():g}, pass {option('decimal_comma', False, '--decimal-point')}"
+        )
+
+    def _refuse_both_marks(self, cells: pl.LazyFrame, name: str) -> NoReturn:
+        point = self._example(cells, name, "point")
+        comma = self._example(cells, name, "comma", "address")
+        raise DataError(
+            f"column {name!r} has a decimal point in {point[0]} ({point[1]!r}) and a decimal "
+            f"comma in {comma[0]} ({comma[1]!r}); write all of its numbers in one way"
+        )
+
+    def _refuse_units(self, cells: pl.LazyFrame, name: str, survey: Survey) -> NoReturn:
+        def has_unit(unit: str, own: pl.Series) -> pl.Series:
+            is_number = ~is_of_kind(own, self._markers(name), "marked", "text")
+            return is_number & (take_apart(own)["unit"] == unit)
+
+        a, b = (self._find(cells, [name], partial(has_unit, u)) for u in sorted(survey.units)[-2:])
+        raise DataError(
+            f"column {name!r} mixes units: {a[1]} holds {a[2]!r}, and {b[1]} holds {b[2]!r}; "
+            "write all of its numbers in one unit"
+        )
+
+
+def without_bom(lines: Iterator[str]) -> Iterator[str]:
+    """The lines, less any byte-order mark."""
+    first = next(lines, "").removeprefix("\ufeff")
+    return chain([first] if first else [], lines)
+
+
+def _digits(cell: str) -> pl.DataFrame:
+    return take_apart(pl.Series([cell]))["digits"].to_frame("")
