@@ -15,7 +15,7 @@ import polars as pl
 from polars_scale.errors import DataError
 from polars_scale.files.discovery import Found, absolute, each_once, find_files
 from polars_scale.files.formats.base import Description, Result, Scan
-from polars_scale.files.formats.csv import CsvFormat
+from polars_scale.files.formats.csv.format import CsvFormat
 from polars_scale.files.formats.registry import type_of
 from polars_scale.files.formats.text import TextFormat
 from polars_scale.files.keys import typed_folder_keys

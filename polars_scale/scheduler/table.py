@@ -14,7 +14,7 @@ from polars_scale.bridge import unstable
 from polars_scale.bridge.expressions import column
 from polars_scale.bridge.selection import Columns, listed, require_columns
 from polars_scale.files.formats.base import Description
-from polars_scale.files.formats.csv import CsvFormat
+from polars_scale.files.formats.csv.format import CsvFormat
 from polars_scale.files.keys import in_one_type, key_type, require_one_normal_form, typed_keys
 from polars_scale.files.schema import TableColumns, agree_on_columns
 from polars_scale.files.sources import (
@@ -134,6 +134,12 @@ class Table:
                 self.progress.advance(partitions=1)
                 yield result
 
+    def count_rows(self) -> int:
+        """The number of rows. It takes a pass only if there has been none."""
+        if self.n_rows is None:
+            self.n_rows = sum(self.map(_height, self.partitions))
+        return self.n_rows
+
     def groups(self, by: list[str]) -> tuple[pl.DataFrame, pl.Series]:
         """The distinct keys in order, and the number of rows with each."""
         keys = {str(i): name for i, name in enumerate(by)}
@@ -164,6 +170,10 @@ class Table:
 
 def _described(thorough: bool, partition: Partition) -> tuple[Partition, Description]:
     return partition, partition.describe(thorough=thorough)
+
+
+def _height(partition: Partition) -> int:
+    return int(partition.read(lambda frame: frame.select(pl.len()).collect()).item())
 
 
 def _group_sizes(operation: str, by: list[str], partition: Partition) -> pl.DataFrame:

@@ -129,6 +129,11 @@ Origins = Mapping[str, str]
 """For each scaled column of an output, the column of the input that it came from."""
 
 
+def option(name: str, example: object, flag: str = "") -> str:
+    """A reading option as the library and the command spell it."""
+    return f'read_options={{"{name}": {example!r}}} ({flag or "--" + name.replace("_", "-")})'
+
+
 @cache
 def _parameters(function: Callable[..., Any]) -> frozenset[str]:
     return frozenset(inspect.signature(function).parameters)

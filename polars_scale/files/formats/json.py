@@ -7,7 +7,6 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any
@@ -17,15 +16,8 @@ from polars.exceptions import ComputeError
 
 from polars_scale.errors import DataError
 from polars_scale.files.formats.base import Description, FileType, Format, Origins
-from polars_scale.files.formats.text import (
-    LINES_A_BATCH,
-    TextFormat,
-    compressed,
-    scan_lines,
-    temporary_text,
-    without_bom,
-    write_text,
-)
+from polars_scale.files.formats.encoding import compressed, temporary_text, without_bom, write_text
+from polars_scale.files.formats.text import LINES_A_BATCH, TextFormat
 
 _AFTER_STRINGS = r'[\s\[]*(?:"(?:[^"\\]|\\.)*"\s*,[\s\[]*)*'
 
@@ -40,8 +32,10 @@ class NdjsonFormat(TextFormat):
         self._schema: pl.Schema | None = None
         self._is_irregular = False
 
-    @cached_property
+    @property
     def names(self) -> list[str]:
+        if self._schema is not None:
+            return self._schema.names()
         with self._cells() as cells:
             return cells.collect_schema().names()
 
@@ -92,11 +86,11 @@ class NdjsonFormat(TextFormat):
     @contextmanager
     def _cells(self) -> Iterator[pl.LazyFrame]:
         """Python's parser also reads a byte-order mark and NaN, and names the line of an error."""
-        with self._naming_the_encoding():
+        with self.file.naming_the_encoding():
             if not self._is_irregular:
-                with self._as_utf8() as path:
+                with self.file.as_utf8() as file:
                     try:
-                        cells = self._scan(path)
+                        cells = self._scan(file.path)
                     except ComputeError:
                         self._is_irregular = True
                     else:
@@ -117,7 +111,7 @@ class NdjsonFormat(TextFormat):
         return pl.scan_ndjson(pattern, **{**self.options, "schema": self._schema})
 
     def _records(self, **options: Any) -> Iterator[dict[str, Any]]:
-        with self._lines() as lines:
+        with self.file.lines() as lines:
             for number, line in enumerate(without_bom(lines), 1):
                 if line.strip():
                     yield _parsed(line, f"line {number}", dict, options)
@@ -126,7 +120,7 @@ class NdjsonFormat(TextFormat):
         """The fields whose value, in the file's text, ever starts as its pattern does."""
         if not values:
             return []
-        with self._as_utf8() as path:
+        with self.file.as_utf8() as file:
             # One search for all fields comes first, since it nearly always finds nothing.
             names = {name: _name_pattern(name) for name in values}
             value = "|".join(set(values.values()))
@@ -136,7 +130,7 @@ class NdjsonFormat(TextFormat):
                 line.str.contains(rf"(?:{names[name]})\s*:\s*{own}").any().alias(str(i))
                 for i, (name, own) in enumerate(values.items())
             )
-            found = scan_lines(path).filter(line.str.contains(pattern)).select(tests).collect()
+            found = file.scan_lines().filter(line.str.contains(pattern)).select(tests).collect()
         return [name for name, is_found in zip(values, found.row(0), strict=True) if is_found]
 
 
@@ -157,7 +151,7 @@ class JsonArrayFormat(NdjsonFormat):
         write_text(file, ["[" + ",\n".join(records) + "]"], "\n", target.compression)
 
     def _records(self, **options: Any) -> Iterator[dict[str, Any]]:
-        with self._lines() as lines:
+        with self.file.lines() as lines:
             records = _parsed("".join(without_bom(lines)), "the file", list, options)
         for number, record in enumerate(records, 1):
             if not isinstance(record, dict):

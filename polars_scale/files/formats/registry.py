@@ -11,9 +11,10 @@ from polars_scale.files.formats.columnar import (
     IpcStreamFormat,
     ParquetFormat,
 )
-from polars_scale.files.formats.csv import CsvFormat
+from polars_scale.files.formats.csv.format import CsvFormat
+from polars_scale.files.formats.encoding import TextFile, without_bom
 from polars_scale.files.formats.json import JsonArrayFormat, NdjsonFormat
-from polars_scale.files.formats.text import TextFormat, first_text
+from polars_scale.files.formats.text import TextFormat
 
 _FORMATS: dict[str, type[Format]] = {
     **dict.fromkeys((".parquet", ".pq", ".parq"), ParquetFormat),
@@ -57,7 +58,8 @@ def type_of(path: Path) -> FileType:
             return FileType(_FORMATS[extension], extension)
     stem, compression = _without_compression(path.name)
     if found or (_NUMBERED_PART.fullmatch(stem) and not start.startswith(b"ORC")):
-        text = first_text(path, compression)
+        with TextFile(path, compression, "utf8" if compression else "utf8-lossy").lines() as lines:
+            text = next(filter(None, map(str.strip, without_bom(lines))), "")
         if found and text.startswith("["):
             return FileType(JsonArrayFormat, ".json", compression)
         extension = ".json" if found or text.startswith("{") else ".csv"

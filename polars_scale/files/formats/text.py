@@ -1,94 +1,25 @@
-"""What CSV and NDJSON share: encodings, compression, and numbers that are stored as text."""
+"""What CSV and NDJSON share: numbers that are stored as text, and errors that name their rows."""
 
 from __future__ import annotations
 
-import gzip
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
-from itertools import chain
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import IO, Any, NoReturn
+from typing import Any, NoReturn
 
 import polars as pl
 
 from polars_scale.bridge import unstable
 from polars_scale.bridge.expressions import column
 from polars_scale.errors import DataError
-from polars_scale.files.formats.base import FileType, Format, Scan
+from polars_scale.files.formats.base import FileType, Format, Scan, option
+from polars_scale.files.formats.encoding import TextFile
 from polars_scale.files.numbers import Notation, UnreadableCellError, parse_columns, take_apart
 from polars_scale.files.survey import Survey, is_of_kind, survey_columns
 
 LINES_A_BATCH = 1 << 14
 _CELLS_A_BATCH = 1 << 20
-
-
-def option(name: str, example: object, flag: str = "") -> str:
-    """A reading option as the library and the command spell it."""
-    return f'read_options={{"{name}": {example!r}}} ({flag or "--" + name.replace("_", "-")})'
-
-
-def scan_lines(path: Path, skip: int = 0) -> pl.LazyFrame:
-    """The lines of a UTF-8 file, compressed or not, in the column `line`. A blank one is null."""
-    return pl.scan_csv(
-        path,
-        has_header=False,
-        separator="\x1f",
-        quote_char=None,
-        schema={"line": pl.String},
-        skip_lines=skip,
-        truncate_ragged_lines=True,
-        glob=False,
-    )
-
-
-@contextmanager
-def open_lines(path: Path, compression: str | None, encoding: str) -> Iterator[Iterator[str]]:
-    """The lines of a text file, with their ends."""
-    if compression in ("zstd", "zlib"):  # Only Polars can unpack these.
-        batches = unstable.batches(scan_lines(path), 1 << 10)
-        yield (f"{line or ''}\n" for batch in batches for line in batch["line"])
-        return
-    opener: Any = gzip.open if compression else open
-    encoding, lossy, _ = encoding.partition("-lossy")
-    errors = "replace" if lossy else "strict"
-    with opener(path, "rt", encoding=encoding, errors=errors, newline="") as file:
-        yield file
-
-
-def first_text(path: Path, compression: str | None) -> str:
-    """The first line that is not blank, to tell a format by."""
-    with open_lines(path, compression, "utf-8-sig-lossy") as lines:
-        return next(filter(None, map(str.strip, lines)), "")
-
-
-def write_text(file: IO[bytes], lines: list[str], end: str, compression: str | None) -> None:
-    """Append lines to a file, each followed by `end`."""
-    pl.DataFrame({"line": lines}).write_csv(
-        file,
-        include_header=False,
-        quote_style="never",
-        line_terminator=end,
-        **compressed(compression),
-    )
-
-
-def compressed(compression: str | None) -> dict[str, Any]:
-    """The options that make a Polars writer compress."""
-    if compression == "zlib":
-        raise DataError("Polars cannot write .deflate files; choose an output format (--format)")
-    return {"compression": compression or "uncompressed", "check_extension": False}
-
-
-@contextmanager
-def temporary_text() -> Iterator[IO[str]]:
-    """A UTF-8 file that only this user can read, and that is deleted afterwards."""
-    with (
-        TemporaryDirectory() as folder,
-        Path(folder, "copy").open("w", encoding="utf8", newline="") as file,
-    ):
-        yield file
 
 
 class TextFormat(Format):
@@ -98,7 +29,7 @@ class TextFormat(Format):
 
     def __init__(self, path: Path, file_type: FileType, options: Mapping[str, Any]) -> None:
         super().__init__(path, file_type, options)
-        self._encoding: str = self.options.pop("encoding", "utf8")
+        self.file = TextFile(path, file_type.compression, self.options.pop("encoding", "utf8"))
         self._null_values = self.options.pop("null_values", None)
         comma = self.options.pop("decimal_comma", None)
         self._given_mark = "" if comma is None else ".,"[bool(comma)]
@@ -172,31 +103,6 @@ class TextFormat(Format):
         dtype = self._given_type(name) or survey.number_type
         return Notation(dtype, mark, max(survey.units, default=""), self._markers(name))
 
-    def _lines(self) -> AbstractContextManager[Iterator[str]]:
-        return open_lines(self.path, self.file_type.compression, self._encoding)
-
-    @contextmanager
-    def _as_utf8(self) -> Iterator[Path]:
-        if self._encoding.lower().replace("-", "") in ("utf8", "utf8sig"):
-            yield self.path
-            return
-        with self._lines() as lines, temporary_text() as copy:
-            copy.writelines(lines)
-            copy.flush()
-            yield Path(copy.name)
-
-    @contextmanager
-    def _naming_the_encoding(self) -> Iterator[None]:
-        try:
-            yield
-        except (UnicodeError, pl.exceptions.ComputeError) as error:
-            if isinstance(error, UnicodeError) or "invalid utf" in str(error).lower():
-                raise DataError(
-                    f"the text is not in the encoding {self._encoding}; name its encoding (such "
-                    f"as cp932, cp1252 or utf-16) with {option('encoding', 'cp932')}"
-                ) from None
-            raise
-
     @contextmanager
     def _naming_the_row(
         self, cells: pl.LazyFrame, notations: Mapping[str, Notation]
@@ -263,12 +169,6 @@ class TextFormat(Format):
             f"column {name!r} mixes units: {a[1]} holds {a[2]!r}, and {b[1]} holds {b[2]!r}; "
             "write all of its numbers in one unit"
         )
-
-
-def without_bom(lines: Iterator[str]) -> Iterator[str]:
-    """The lines, less any byte-order mark."""
-    first = next(lines, "").removeprefix("\ufeff")
-    return chain([first] if first else [], lines)
 
 
 def _digits(cell: str) -> pl.DataFrame:

@@ -11,7 +11,7 @@ from itertools import chain, islice, pairwise, tee
 from typing import Any, NamedTuple
 
 from polars_scale.errors import DataError
-from polars_scale.files.formats.text import option
+from polars_scale.files.formats.base import option
 from polars_scale.files.names import folded
 from polars_scale.files.numbers import MISSING_MARKERS
 
@@ -34,13 +34,16 @@ class Layout(NamedTuple):
     header: list[str] | None
     header_text: str
     width: int
-    """The cells in a row. Rows may end in one more separator than the header does."""
-    number_columns: list[int]
-    """The places of the first columns that are mostly numbers."""
+    """The cells in a row."""
     sample: list[list[str]]
     """The first rows below the header."""
     has_old_line_ends: bool
     """Whether some lines end in a bare carriage return."""
+
+    @property
+    def has_extra_separator(self) -> bool:
+        """Whether the rows end in a separator that the header lacks."""
+        return self.header is not None and self.width > len(self.header)
 
 
 class _Row(NamedTuple):
@@ -100,7 +103,7 @@ def find_layout(
     ]
     if not any(reading.rows for reading in readings):
         raise DataError("the file is empty; it needs at least a header")
-    separator, rows, numbers, place = _best(readings, given, expected)
+    separator, rows, _, place = _best(readings, given, expected)
     assert place is not None
 
     has_header = given.get("has_header", True)
@@ -122,7 +125,6 @@ def find_layout(
         top.cells if has_header else None,
         bare,
         width,
-        numbers,
         body,
         any(line.endswith("\r") for line in seen),
     )

@@ -8,7 +8,7 @@ import polars as pl
 
 from polars_scale.bridge import unstable
 from polars_scale.bridge.expressions import column
-from polars_scale.files.formats.csv_layout import (
+from polars_scale.files.formats.csv.layout import (
     Layout,
     filled_length,
     looks_like_number,

@@ -1,32 +1,23 @@
-"""Checks that every row of a CSV file is read once and whole.
-
-Polars takes any quote to open a quoted cell, and then merges rows without a word. So it reads a
-file directly only if the quotes follow RFC 4180. The standard library rewrites any other file.
-"""
+"""A CSV file that Polars would misread, rewritten row by row with the standard library."""
 
 from __future__ import annotations
 
 import csv
-import mmap
 import re
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
-from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
-import polars as pl
-
-from polars_scale.bridge import unstable
 from polars_scale.errors import DataError
-from polars_scale.files.formats.csv_layout import (
+from polars_scale.files.formats.base import option
+from polars_scale.files.formats.csv.layout import (
     LONGEST_CELL,
     Layout,
     filled_length,
     looks_like_number,
     read_records,
 )
-from polars_scale.files.formats.text import LINES_A_BATCH, option, scan_lines
 
 QUOTING_STYLES = ("standard", "padded", "backslash")
 
@@ -42,50 +33,12 @@ class BadRowError(DataError):
         return f"row {self.row} {self.problem}"
 
 
-def last_lines_if_standard(path: Path, layout: Layout, *, is_packed: bool) -> Iterator[str] | None:
-    """The lines from the last one backwards, or None if the file's quotes are not standard."""
-    if not is_packed and not (layout.quote and _contains(path, layout.quote.encode())):
-        return lines_backwards(path)
-    line, is_open = pl.col("line"), False
-    lines = scan_lines(path, layout.title_lines)
-    is_row = line.str.contains(_row_pattern(layout)).fill_null(True) if layout.quote else True
-    last: deque[pl.Series] = deque(maxlen=2)
-    for batch in unstable.batches(lines.with_columns(is_row=is_row), LINES_A_BATCH):
-        last.append(batch["line"])
-        if is_open or not batch["is_row"].all():
-            is_sound, is_open = _check_long_cells(batch, layout, starts_open=is_open)
-            if not is_sound:
-                return None
-    if is_open:
-        return None
-    return (
-        (f"{own or ''}\n" for b in reversed(last) for own in b.reverse())
-        if is_packed
-        else lines_backwards(path)
-    )
-
-
-def lines_backwards(path: Path) -> Iterator[str]:
-    """The lines of an uncompressed file with their ends, from the last to the first."""
-    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        end = len(data)
-        while end:
-            start = data.rfind(b"\n", 0, end - 1) + 1
-            yield data[start:end].decode()
-            end = start
-
-
 def rewrite(
-    lines: Iterator[str],
-    copy: IO[str],
-    layout: Layout,
-    style: str,
-    *,
-    comment: str | None,
-    footer: int,
-    truncate: bool,
+    lines: Iterator[str], copy: IO[str], layout: Layout, style: str, given: Mapping[str, Any]
 ) -> None:
-    """Write the header and the rows with standard quotes, less the last `footer` rows of text."""
+    """Write the header and the rows with standard quotes, as the user's options are `given`."""
+    comment, footer = given.get("comment_prefix"), given.get("skip_footer", 0)
+    truncate = given.get("truncate_ragged_lines")
     separator, quote, width = layout.separator, layout.quote, layout.width
     body = (
         line
@@ -149,40 +102,6 @@ _QUOTE_REMEDY = (
     "Put the cell in quotes and double the quotes inside it, or read all quotes as text with "
     + option("quote_char", None, "--quote-char ''")
 )
-
-
-def _contains(path: Path, byte: bytes) -> bool:
-    block = bytearray(1 << 18)
-    with path.open("rb", buffering=0) as file:
-        while size := file.readinto(block):
-            if block.find(byte, 0, size) >= 0:
-                return True
-    return False
-
-
-def _row_pattern(layout: Layout) -> str:
-    separator, quote = (f"\\x{ord(mark or ' '):02x}" for mark in (layout.separator, layout.quote))
-    cell = f"(?:{quote}(?:[^{quote}]|{quote}{quote})*{quote}|[^{quote}{separator}]*)"
-    return f"^\ufeff?{cell}(?:{separator}{cell})*$"
-
-
-def _check_long_cells(
-    batch: pl.DataFrame, layout: Layout, *, starts_open: bool
-) -> tuple[bool, bool]:
-    """Whether cells that span lines explain the odd quotes, and whether the last one is open."""
-    line, quote = pl.col("line").fill_null(""), pl.lit(layout.quote)
-    toggles = line.str.count_matches(quote, literal=True) % 2
-    lines = batch.select(line, toggles=toggles, after=(toggles.cum_sum() + starts_open) % 2 == 1)
-    after = pl.col("after")
-    before = after != (pl.col("toggles") == 1)
-    closed = pl.concat_str(
-        pl.when(before).then(quote), line, pl.when(after).then(quote), ignore_nulls=True
-    )
-    # Two stray quotes can pass for one long cell. The lines around them then look like rows.
-    is_full = line.str.count_matches(layout.separator, literal=True) == layout.width - 1
-    swallows = before & is_full & is_full.shift(1, fill_value=True)
-    is_sound = closed.str.contains(_row_pattern(layout)) & ~swallows
-    return bool(lines.select(is_sound.all()).item()), lines["after"][-1]
 
 
 def _without_footer(lines: Iterable[str], footer: int, separator: str) -> Iterator[str]:

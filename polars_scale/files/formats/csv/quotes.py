@@ -1,0 +1,69 @@
+"""Whether a CSV file's quotes follow RFC 4180, so that Polars reads it row for row.
+
+Polars takes any quote to open a quoted cell, and then merges rows without a word. The check works
+on bit masks, 64 bytes to a word, as simdjson does (Langdale and Lemire).
+"""
+
+import numpy as np
+
+from polars_scale.files.formats.csv.layout import Layout
+from polars_scale.kernels.rows import Array
+
+_ONE, _LAST, _ALL = np.uint64(1), np.uint64(63), ~np.zeros(1, np.uint64)
+
+
+class QuoteCheck:
+    """Takes a file's text in blocks of whole lines."""
+
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
+        self._is_open, self._is_sound = False, True
+
+    @property
+    def is_standard(self) -> bool:
+        """Whether the blocks so far end a file with standard quotes."""
+        return self._is_sound and not self._is_open
+
+    def add(self, block: bytes) -> None:
+        """Check that each quote opens at the start of a cell, or closes at the end of one."""
+        quote, separator = self._layout.quote, self._layout.separator
+        if not (quote and self._is_sound and (self._is_open or quote.encode() in block)):
+            return
+        data = np.frombuffer(block + b"\n" * (64 - len(block) % 64), np.uint8)
+        quotes, line_ends = _mask(data == ord(quote)), _mask(data == ord("\n"))
+        inside = _running_parity(quotes, start=self._is_open)
+        # A doubled quote closes the cell and opens it again, so a quote is a boundary too.
+        boundaries = quotes | line_ends | _mask((data == ord(separator)) | (data == ord("\r")))
+        words: Array = np.concatenate([_ALL, boundaries, _ALL])
+        follows_one = boundaries << _ONE | words[:-2] >> _LAST
+        precedes_one = boundaries >> _ONE | words[2:] << _LAST
+        strays = quotes & ((inside & ~follows_one) | (~inside & ~precedes_one))
+        self._is_open = bool(inside[-1] >> _LAST)
+        self._is_sound = not strays.any() and not self._joins_rows(block, line_ends & inside)
+
+    def _joins_rows(self, block: bytes, breaks: Array) -> bool:
+        """Two stray quotes can pass for one cell, but the lines in it then look like rows."""
+        if not breaks.any():
+            return False
+        separator, count = self._layout.separator.encode(), self._layout.width - 1
+        places = np.unpackbits(breaks.view(np.uint8), bitorder="little").view(bool).nonzero()[0]
+        for place in places[places < len(block)].tolist():
+            start, end = block.rfind(b"\n", 0, place) + 1, block.find(b"\n", place + 1)
+            if block.count(separator, start, place) == count and (
+                end < 0 or block.count(separator, place, end) == count
+            ):
+                return True
+        return False
+
+
+def _mask(flags: Array) -> Array:
+    return np.packbits(flags, bitorder="little").view("<u8")
+
+
+def _running_parity(bits: Array, *, start: bool) -> Array:
+    """Each bit is set if an odd number of bits are set up to it."""
+    for shift in (1, 2, 4, 8, 16, 32):
+        bits = bits ^ bits << np.uint64(shift)
+    carries = np.bitwise_xor.accumulate(np.append(np.uint64(start), bits[:-1] >> _LAST))
+    result: Array = bits ^ -carries
+    return result
