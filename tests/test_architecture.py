@@ -20,7 +20,7 @@ LAYERS = [
     "kernels",
     "statistics",
     "bridge",
-    "scalers",
+    "transforms",
     "scores",
     "files",
     "keys",

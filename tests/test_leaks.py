@@ -50,7 +50,7 @@ def test_a_step_cannot_learn_from_rows_that_an_earlier_one_holds_out(steps, kind
 )
 def test_a_step_that_stays_within_those_rows_is_fitted(later, kind, frame):
     steps = X.min_max(fit_on=TRAIN), later
-    expected = ps.fit(frame.filter(TRAIN) if later.selection else frame, *steps)
+    expected = ps.fit(frame.filter(TRAIN) if later.training else frame, *steps)
     assert_frame_equal(ps.fit(kind(frame), *steps).stats, expected.stats)
 
 

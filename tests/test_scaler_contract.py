@@ -25,7 +25,7 @@ from polars.exceptions import InvalidOperationError
 from polars.testing import assert_frame_equal, assert_series_equal
 
 import polars_scale as ps
-from polars_scale.scalers.catalog import SCALINGS
+from polars_scale.transforms.catalog import TRANSFORMS
 
 every = pytest.mark.parametrize("op", SCALERS, ids=ids(SCALERS))
 learned = pytest.mark.parametrize("op", LEARNED, ids=ids(LEARNED))
@@ -40,7 +40,7 @@ def test_the_suite_covers_every_public_method():
     assert (
         {n for n in dir(ps.step("x")) if n[0] != "_"}
         == public - {"rolling", "expanding"}
-        == set(SCALINGS)
+        == set(TRANSFORMS)
     )
 
 

@@ -11,7 +11,7 @@ import polars_scale as ps
 from polars_scale.namespaces.metric_methods import MetricMethods
 from polars_scale.namespaces.metrics import FrameMetrics
 from polars_scale.namespaces.scale import FrameScale, QueryScale
-from polars_scale.namespaces.vocabulary import ScaleMethods
+from polars_scale.namespaces.scale_methods import ScaleMethods
 
 PAGE = Path(__file__).parents[1] / "docs" / "api.md"
 HEAD = """\

@@ -109,7 +109,7 @@ def to_series(values: Array, nulls: pl.Series | Array | None) -> pl.Series:
     return series.set(nulls if isinstance(nulls, pl.Series) else pl.Series(nulls), None)
 
 
-def selection_arrays(
+def training_arrays(
     fit_on: pl.Series | None = None, weights: pl.Series | None = None
 ) -> list[Array | None]:
     """`fit_on` as a mask, in which null is false, and the weights as floats."""

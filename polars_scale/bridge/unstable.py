@@ -1,7 +1,8 @@
 """Every use of a Polars API that is marked unstable, or whose answer is not promised."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from pathlib import Path
+from typing import IO, NamedTuple
 
 import polars as pl
 
@@ -34,6 +35,23 @@ def is_scalar(expr: pl.Expr) -> bool:
         return not expr.meta.is_column() and expr.meta.is_scalar()
     except pl.exceptions.PolarsError:  # It cannot tell without the schema, as for `pl.field`.
         return False
+
+
+def parquet_metadata(file: IO[bytes]) -> dict[str, str]:
+    """A Parquet file's own metadata."""
+    return pl.read_parquet_metadata(file)
+
+
+def read_avro(
+    path: Path, *, columns: list[str] | None = None, n_rows: int | None = None
+) -> pl.DataFrame:
+    """An Avro file."""
+    return pl.read_avro(path, columns=columns, n_rows=n_rows)
+
+
+def write_avro(frame: pl.DataFrame, file: IO[bytes]) -> None:
+    """Write an Avro file."""
+    frame.write_avro(file, name="row")
 
 
 def outputs_of(expr: pl.Expr, schema: Mapping[str, pl.DataType]) -> pl.Schema:

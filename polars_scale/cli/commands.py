@@ -32,11 +32,11 @@ from polars_scale.files.sources import partitions_of
 from polars_scale.fitted.fit import fit_table
 from polars_scale.fitted.groups import UNSEEN
 from polars_scale.reports.report import REPORT_MISSING
-from polars_scale.scalers.catalog import SCALINGS
 from polars_scale.scheduler.rewrite import EXISTING
 from polars_scale.scheduler.table import Table
 from polars_scale.scores.formulas import FORMULAS
 from polars_scale.scores.metric import Metric
+from polars_scale.transforms.catalog import TRANSFORMS
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
@@ -49,7 +49,7 @@ def cli() -> None:
     """
 
 
-@cli.command(epilog=f"Scalers: {', '.join(SCALINGS)}.")
+@cli.command(epilog=f"Scalers: {', '.join(TRANSFORMS)}.")
 @FILES
 @click.option(
     "--step",

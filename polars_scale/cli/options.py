@@ -20,7 +20,7 @@ import polars.selectors as cs
 import polars_scale as ps
 from polars_scale.arguments import choice, parse_call
 from polars_scale.errors import missing_extra
-from polars_scale.scalers.catalog import SCALINGS
+from polars_scale.transforms.catalog import TRANSFORMS
 
 _STANDARD_INPUT = "stdin.csv"
 FILES = click.argument("files", nargs=-1, required=True)
@@ -137,7 +137,7 @@ def parse_step(text: str, exclude: Sequence[str] = ()) -> ps.Step:
         raise ValueError(f"cannot read {text!r}: write NAME:COLUMNS or NAME(option=value):COLUMNS")
     name, args, options = parse_call(parts[1])
     columns = ps.step(next(csv.reader([parts[2]])) if parts[2] else numeric(exclude))
-    step: ps.Step = getattr(columns, choice("a scaler", name, SCALINGS))(*args, **options)
+    step: ps.Step = getattr(columns, choice("a scaler", name, TRANSFORMS))(*args, **options)
     return step
 
 

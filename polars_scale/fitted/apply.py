@@ -21,7 +21,7 @@ from polars_scale.kernels.threads import in_parallel
 _GROUP, _VECTOR = "polars_scale group", "polars_scale vector"
 
 
-class Transform:
+class Application:
     """A chain, ready for any frame."""
 
     def __init__(self, chain: Chain, groups: Groups | None, suffix: str = "") -> None:
@@ -34,7 +34,7 @@ class Transform:
         self._operation = "inverse_transform" if chain.inverse else "transform"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Transform, (self.chain, self.groups, self.suffix)
+        return Application, (self.chain, self.groups, self.suffix)
 
     @cached_property
     def parts(self) -> list[Chain]:

@@ -43,9 +43,9 @@ class Chain(NamedTuple):
                 needed.update(dict.fromkeys(step.vector))
             if names := [name for name in needed if name in step.first_row]:
                 links.append((step, names))
-                if inverse and not step.scaling.invertible:
+                if inverse and not step.transform.invertible:
                     raise NotInvertibleError(
-                        f"{step.scaling.name} on column {names[0]!r} has no inverse; "
+                        f"{step.transform.name} on column {names[0]!r} has no inverse; "
                         "choose the other columns with columns="
                     )
         return cls(links if inverse else links[::-1], list(needed), outputs, inverse)
@@ -59,8 +59,8 @@ class Chain(NamedTuple):
         """The type of each output. Raises if an input has the wrong one."""
         types = {name: schema[name] for name in self.inputs}
         for step, names in self.links:
-            forward = partial(result_type, step.scaling, step.vector)
-            after = step.scaling.inverse_type if self.inverse else forward
+            forward = partial(result_type, step.transform, step.vector)
+            after = step.transform.inverse_type if self.inverse else forward
             types |= {name: after(name, types[name]) for name in names}
         return {name: types[name] for name in self.outputs}
 

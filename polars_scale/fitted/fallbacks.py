@@ -8,7 +8,7 @@ import numpy as np
 from polars_scale.fitted.steps import FittedStep
 from polars_scale.kernels.rows import Array
 from polars_scale.kernels.segments import Segments
-from polars_scale.scalers.base import Learned, concatenated
+from polars_scale.transforms.base import Statistics, concatenated
 
 TOO_FEW = "too few"
 """Beside the statistics of a fit by groups: a mask of the groups below `min_group_size`."""
@@ -28,7 +28,7 @@ def with_fallbacks(
     needs_overall = unseen == "global" or any((s == _SMALL).any() for s in states.values())
     overall = fit_overall() if needs_overall else steps
     return [
-        FittedStep(own.scaling, own.columns, own.vector, _chosen(own, shared, states, unseen))
+        FittedStep(own.transform, own.columns, own.vector, _chosen(own, shared, states, unseen))
         if own.model.learned
         else own
         for own, shared in zip(steps, overall, strict=True)
@@ -53,11 +53,13 @@ def _states(steps: list[FittedStep]) -> dict[str, Array]:
     return states
 
 
-def _chosen(own: FittedStep, shared: FittedStep, states: dict[str, Array], unseen: str) -> Learned:
-    scaling, n_columns = own.scaling, len(own.columns)
+def _chosen(
+    own: FittedStep, shared: FittedStep, states: dict[str, Array], unseen: str
+) -> Statistics:
+    transform, n_columns = own.transform, len(own.columns)
     nothing = {"count": np.zeros(1, np.int64)} | {
-        name: Segments(np.empty(0)) if name in scaling.lists else np.array([np.nan])
-        for name in scaling.statistics
+        name: Segments(np.empty(0)) if name in transform.lists else np.array([np.nan])
+        for name in transform.statistics
     }
     overall = [] if shared is own else [shared.model.learned]
     table = concatenated([nothing, own.model.learned, *overall])

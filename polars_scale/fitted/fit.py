@@ -91,14 +91,14 @@ def fit_table(
     arguments.choice("unseen", unseen, UNSEEN)
     min_group_size = arguments.integer("min_group_size", min_group_size, 1)
     shared_rows = step_rows(fit_on, None)
-    steps = [replace(step, selection=shared_rows | step.selection) for step in steps]
+    steps = [replace(step, training=shared_rows | step.training) for step in steps]
     items = [item for step in steps for item in step.columns]
-    selections = [expr for step in steps for expr in step.selection.values()]
-    schema = table.schema([*items, *selections], by)
+    training = [expr for step in steps for expr in step.training.values()]
+    schema = table.schema([*items, *training], by)
     keys = key_names("fit", schema, by)
     require_columns("fit", schema, (item for item in items if isinstance(item, str)))
     plan = plan_steps(steps, schema, keys, table.never_selected)
-    table.require_rowwise(selections, schema)
+    table.require_rowwise(training, schema)
     if not keys:
         return Scaler(_with_values(fit_plan(plan, table, None, schema)), None)
 
@@ -127,7 +127,7 @@ def _with_values(steps: list[FittedStep]) -> list[FittedStep]:
         has_values = step.model.learned["count"].reshape(len(step.columns), -1).any(axis=1)
         if not has_values.all():
             raise DataError(
-                f"{step.scaling.name}: column {step.columns[has_values.argmin()]!r} has no values "
-                "to fit; give it rows that are not missing, or leave it out"
+                f"{step.transform.name}: column {step.columns[has_values.argmin()]!r} has no "
+                "values to fit; give it rows that are not missing, or leave it out"
             )
     return steps

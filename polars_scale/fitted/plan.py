@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from polars_scale.bridge.columns import is_number, selection_arrays, to_floats, unnamed
+from polars_scale.bridge.columns import is_number, to_floats, training_arrays, unnamed
 from polars_scale.bridge.selection import columns_read, one_column, require_columns, resolve
 from polars_scale.errors import DataError
 from polars_scale.fitted.chain import Chain
@@ -18,16 +18,16 @@ from polars_scale.fitted.fallbacks import TOO_FEW
 from polars_scale.fitted.steps import SHORT, FittedStep, Step, result_type
 from polars_scale.kernels.rows import Group
 from polars_scale.keys import KeyIndex
-from polars_scale.scalers.base import Learned, Scaling, concatenated
-from polars_scale.scalers.model import learn_statistics
-from polars_scale.scalers.query import check_role
-from polars_scale.scalers.vectors import UnitNormRows
 from polars_scale.scheduler.passes import Stream, learn
 from polars_scale.scheduler.table import Table
 from polars_scale.statistics.sample import Sample
+from polars_scale.transforms.base import Statistics, Transform, concatenated
+from polars_scale.transforms.model import learn_statistics
+from polars_scale.transforms.query import check_role
+from polars_scale.transforms.vectors import UnitNormRows
 
 _WIDE = 32
-_SELECTION = "polars_scale selection"
+_TRAINING = "polars_scale training"
 
 
 class Planned(NamedTuple):
@@ -41,9 +41,9 @@ class Planned(NamedTuple):
     held_out: dict[str, list[Step]]
     """For each column: the earlier steps whose `fit_on` this one must stay within."""
 
-    def fitted(self, learned: Learned) -> FittedStep:
+    def fitted(self, learned: Statistics) -> FittedStep:
         """The step with its statistics."""
-        return FittedStep(self.step.scaling, self.columns, self.vector, learned)
+        return FittedStep(self.step.transform, self.columns, self.vector, learned)
 
 
 def chosen_columns(
@@ -52,13 +52,13 @@ def chosen_columns(
     """The columns of each step. Selectors skip keys, weights, `fit_on` columns and `skipped`."""
     never = {*keys, *skipped}
     for step in steps:
-        require_columns(step.scaling.name, schema, columns_read(step.selection.values(), schema))
-        for role, expr in step.selection.items():
+        require_columns(step.transform.name, schema, columns_read(step.training.values(), schema))
+        for role, expr in step.training.items():
             typed = one_column(role, expr, schema)
-            check_role(step.scaling, role, typed.name, typed.dtype)
+            check_role(step.transform, role, typed.name, typed.dtype)
             if expr.meta.is_column_selection():
                 never.add(typed.name)
-    chosen = [resolve(step.scaling.name, schema, step.columns, never) for step in steps]
+    chosen = [resolve(step.transform.name, schema, step.columns, never) for step in steps]
     if clash := set(keys).intersection(name for names in chosen for name in names):
         raise ValueError(f"column {clash.pop()!r} is a key, so it cannot be scaled")
     return chosen
@@ -72,23 +72,23 @@ def plan_steps(
     ready_at: dict[str, int] = {}
     holding_out: dict[str, list[Step]] = {}
     for step, names in zip(steps, chosen_columns(steps, schema, keys, skipped), strict=True):
-        scaling, fit_on = step.scaling, step.selection.get("fit_on")
-        takes_rows = isinstance(scaling, UnitNormRows)
+        transform, fit_on = step.transform, step.training.get("fit_on")
+        takes_rows = isinstance(transform, UnitNormRows)
         vector = [name for name in names if takes_rows and not types[name].is_nested()]
         wave = max(ready_at.get(name, 0) for name in names)
         held_out = {
             name: [
                 earlier
                 for earlier in holding_out[name]
-                if fit_on is None or not fit_on.meta.eq(earlier.selection["fit_on"])
+                if fit_on is None or not fit_on.meta.eq(earlier.training["fit_on"])
             ]
             for name in names
             if name in holding_out
         }
         plan.append(Planned(step, names, [types[name] for name in names], vector, wave, held_out))
-        types |= {name: result_type(scaling, vector, name, types[name]) for name in names}
-        ready_at |= dict.fromkeys(names, wave + bool(scaling.statistics))
-        if scaling.learns and fit_on is not None:
+        types |= {name: result_type(transform, vector, name, types[name]) for name in names}
+        ready_at |= dict.fromkeys(names, wave + bool(transform.statistics))
+        if transform.learns and fit_on is not None:
             holding_out |= {name: [step] for name in names}
         mixed = [earlier for name in vector for earlier in holding_out.get(name, [])]
         holding_out |= {name: list(dict.fromkeys(mixed)) for name in vector}
@@ -103,7 +103,9 @@ def fit_plan(
     min_group_size: int = 1,
 ) -> list[FittedStep]:
     """Each step with the statistics of each group."""
-    fitted = {i: item.fitted({}) for i, item in enumerate(plan) if not item.step.scaling.statistics}
+    fitted = {
+        i: item.fitted({}) for i, item in enumerate(plan) if not item.step.transform.statistics
+    }
     for wave in sorted({item.wave for i, item in enumerate(plan) if i not in fitted}):
         todo = {i: item for i, item in enumerate(plan) if i not in fitted and item.wave == wave}
         chains = [
@@ -139,19 +141,17 @@ def _learn_wave(
     min_group_size: int,
     *,
     together: bool,
-) -> list[Learned]:
+) -> list[Statistics]:
     """With `together`, neighbouring columns of one type are learned as groups of one stream."""
     runs = [_runs(item) if together else [[name] for name in item.columns] for item in items]
     earlier = (step for item in items for steps in item.held_out.values() for step in steps)
     steps = dict.fromkeys([*(item.step for item in items), *earlier])
-    selections = columns_read((e for step in steps for e in step.selection.values()), schema)
-    columns = list(
-        dict.fromkeys([*selections, *(name for chain in chains for name in chain.inputs)])
-    )
+    training = columns_read((e for step in steps for e in step.training.values()), schema)
+    columns = list(dict.fromkeys([*training, *(name for chain in chains for name in chain.inputs)]))
     numbers = [name for name in columns if is_number(schema[name])]
     parts = list(zip(items, chains, runs, strict=True))
     tasks = [
-        partial(_learn_groups, item.step.scaling, run[0], min_group_size)
+        partial(_learn_groups, item.step.transform, run[0], min_group_size)
         for item, _, own in parts
         for run in own
     ]
@@ -160,12 +160,14 @@ def _learn_wave(
     return [concatenated([next(results) for _ in own]) for own in runs]
 
 
-async def _learn_groups(scaling: Scaling, column: str, min_size: int, sample: Sample) -> Learned:
+async def _learn_groups(
+    transform: Transform, column: str, min_size: int, sample: Sample
+) -> Statistics:
     """The statistics of the groups that have at least `min_size` values. Others get none."""
     if min_size == 1:
-        return await learn_statistics(scaling, sample, column)
+        return await learn_statistics(transform, sample, column)
     count = (await sample.extremes()).n
-    learned = await learn_statistics(scaling, sample.only(count >= min_size), column)
+    learned = await learn_statistics(transform, sample.only(count >= min_size), column)
     count = np.where(count >= min_size, learned["count"], count)
     too_few = (count > 0) & (count < min_size)
     return learned | {"count": np.where(too_few, 0, count), TOO_FEW: too_few}
@@ -190,8 +192,8 @@ class _Reader(NamedTuple):
         @cache
         def rows_of(step: Step) -> dict[str, pl.Series]:
             return {
-                role: unnamed(batch.with_columns(expr.alias(_SELECTION)).get_column(_SELECTION))
-                for role, expr in step.selection.items()
+                role: unnamed(batch.with_columns(expr.alias(_TRAINING)).get_column(_TRAINING))
+                for role, expr in step.training.items()
             }
 
         for item, chain, runs in self.parts:
@@ -199,16 +201,16 @@ class _Reader(NamedTuple):
             outputs = chain.apply((source[name] for name in chain.inputs), group)
             data = dict(zip(chain.outputs, outputs, strict=True))
             for name in data:
-                step.scaling.output_type(name, types[name])  # A later partition may differ.
+                step.transform.output_type(name, types[name])  # A later partition may differ.
                 for earlier in item.held_out.get(name, ()):
                     if _leaks(data[name], rows_of(earlier)["fit_on"], **rows_of(step)):
                         raise DataError(
-                            f"{step.scaling.name}: it would learn from rows of column {name!r} "
-                            f"that {earlier.scaling.name} holds out; pass fit_on= to ps.fit, "
+                            f"{step.transform.name}: it would learn from rows of column {name!r} "
+                            f"that {earlier.transform.name} holds out; pass fit_on= to ps.fit, "
                             "which gives every step the same rows"
                         )
             streams += [
-                Stream(step.scaling.name, run[0], [data[name] for name in run], **rows_of(step))
+                Stream(step.transform.name, run[0], [data[name] for name in run], **rows_of(step))
                 for run in runs
             ]
         return streams
@@ -216,7 +218,7 @@ class _Reader(NamedTuple):
 
 def _leaks(values: pl.Series, allowed: pl.Series, **rows: pl.Series) -> bool:
     """Whether a step that learns from `rows` would use a value outside the `allowed` rows."""
-    fit_on, weights = selection_arrays(**rows)
+    fit_on, weights = training_arrays(**rows)
     held_out = ~allowed.cast(pl.Boolean).fill_null(False).to_numpy() & ~np.isnan(to_floats(values))
     held_out &= (True if fit_on is None else fit_on) & (True if weights is None else weights > 0)
     return bool(held_out.any())

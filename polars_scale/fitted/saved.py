@@ -18,10 +18,10 @@ from polars_scale.kernels.indices import offsets_of
 from polars_scale.kernels.rows import Array
 from polars_scale.kernels.segments import Segments
 from polars_scale.keys import KeyIndex
-from polars_scale.scalers.base import Learned, Scaling
-from polars_scale.scalers.catalog import SCALINGS
-from polars_scale.scalers.model import statistics_are_finite
-from polars_scale.scalers.vectors import UnitNormRows
+from polars_scale.transforms.base import Statistics, Transform
+from polars_scale.transforms.catalog import TRANSFORMS
+from polars_scale.transforms.model import statistics_are_finite
+from polars_scale.transforms.vectors import UnitNormRows
 
 _INTEGERS = [getattr(pl, f"{u}Int{bits}") for u in ("", "U") for bits in (8, 16, 32, 64, 128)]
 _PLAIN_KEYS = [
@@ -102,9 +102,9 @@ def _read_key(entry: Any) -> tuple[str, pl.Series]:
 
 
 def _write_step(step: FittedStep) -> dict[str, Any]:
-    options = dataclasses.asdict(step.scaling)
+    options = dataclasses.asdict(step.transform)
     return {
-        "scaler": step.scaling.name,
+        "scaler": step.transform.name,
         "options": {name: list(v) if isinstance(v, tuple) else v for name, v in options.items()},
         "columns": step.columns,
         "vector": step.vector,
@@ -116,15 +116,15 @@ def _read_step(entry: Any, n_rows: int) -> FittedStep:
     name, options, columns, vector, statistics = _members(
         entry, scaler=str, options=dict, columns=list, vector=list, statistics=dict
     )
-    kind = SCALINGS[arguments.choice("a scaler", name, SCALINGS)]
+    kind = TRANSFORMS[arguments.choice("a scaler", name, TRANSFORMS)]
     _members(options, **{field.name: object for field in dataclasses.fields(kind)})
-    scaling = kind(**options)
+    transform = kind(**options)
     _expect(set(map(type, columns)) == {str}, f"the columns of {name} must be names")
     _expect(len(set(columns)) == len(columns), f"{name} repeats a column")
-    allowed = set(columns) if isinstance(scaling, UnitNormRows) else set()
+    allowed = set(columns) if isinstance(transform, UnitNormRows) else set()
     _expect(len(allowed.intersection(vector)) == len(vector), f"{name} has a wrong vector")
     return FittedStep(
-        scaling, columns, vector, _read_learned(scaling, statistics, n_rows * len(columns))
+        transform, columns, vector, _read_learned(transform, statistics, n_rows * len(columns))
     )
 
 
@@ -143,14 +143,14 @@ def _read_numbers(name: str, values: Any, length: int, *, whole: bool = False) -
     return numbers
 
 
-def _read_learned(scaling: Scaling, statistics: dict[str, Any], n_rows: int) -> Learned:
-    names = [*["count"] * bool(scaling.statistics), *scaling.statistics]
-    names += [name for name in scaling.optional if name in statistics]
-    learned: Learned = {}
+def _read_learned(transform: Transform, statistics: dict[str, Any], n_rows: int) -> Statistics:
+    names = [*["count"] * bool(transform.statistics), *transform.statistics]
+    names += [name for name in transform.optional if name in statistics]
+    learned: Statistics = {}
     for name, value in zip(
         names, _members(statistics, **dict.fromkeys(names, object)), strict=True
     ):
-        if name not in scaling.lists:
+        if name not in transform.lists:
             learned[name] = _read_numbers(name, value, n_rows, whole=name == "count")
             continue
         lengths, values = _members(value, lengths=list, values=list)
@@ -162,7 +162,7 @@ def _read_learned(scaling: Scaling, statistics: dict[str, Any], n_rows: int) -> 
         _expect(bool(in_order.all()), f"{name} must not decrease")
         _expect(name != "knots" or bool(sizes[learned["count"] > 0].all()), "a group has no knots")
     _expect(
-        statistics_are_finite(learned), f"a statistic of {scaling.name} is missing or not finite"
+        statistics_are_finite(learned), f"a statistic of {transform.name} is missing or not finite"
     )
     return learned
 

@@ -20,7 +20,7 @@ from polars_scale.files.receipts import digest
 from polars_scale.files.sources import Source
 from polars_scale.files.writing import BatchTransform
 from polars_scale.fitted import document, saved, stats
-from polars_scale.fitted.apply import Transform
+from polars_scale.fitted.apply import Application
 from polars_scale.fitted.chain import Chain
 from polars_scale.fitted.groups import Groups
 from polars_scale.fitted.steps import FittedStep
@@ -35,7 +35,7 @@ class Scaler:
 
     _steps: tuple[FittedStep, ...]
     _groups: Groups | None
-    _transforms: dict[bool, Transform]
+    _transforms: dict[bool, Application]
 
     def __init__(self, steps: Sequence[FittedStep], groups: Groups | None) -> None:
         vars(self).update(_steps=tuple(steps), _groups=groups, _transforms={})
@@ -175,7 +175,7 @@ class Scaler:
         outputs = self.columns if columns is None else self._chosen(columns, {})
         transform = self._transform(outputs, "", inverse=arguments.flag("inverse", inverse))
         first = {name: step for step, names in reversed(transform.chain.links) for name in names}
-        labels = [name for name, step in first.items() if inverse and step.scaling.gives_text]
+        labels = [name for name, step in first.items() if inverse and step.transform.gives_text]
         batch_transform = BatchTransform(
             apply=transform.eager,
             numbers=[name for name in transform.chain.inputs if name not in labels],
@@ -229,8 +229,8 @@ class Scaler:
     def _repr_html_(self) -> str:
         return f"<pre>{html.escape(repr(self))}</pre>"
 
-    def _transform(self, outputs: list[str], suffix: str, *, inverse: bool) -> Transform:
-        return Transform(Chain.of(self._steps, outputs, inverse=inverse), self._groups, suffix)
+    def _transform(self, outputs: list[str], suffix: str, *, inverse: bool) -> Application:
+        return Application(Chain.of(self._steps, outputs, inverse=inverse), self._groups, suffix)
 
     def _chosen(self, columns: Columns, schema: Mapping[str, pl.DataType]) -> list[str]:
         own, items = dict.fromkeys(self.columns), listed(columns)

@@ -35,7 +35,7 @@ def table(steps: Sequence[FittedStep], groups: Groups | None) -> pl.DataFrame:
 def _rows(steps: Sequence[FittedStep]) -> Iterator[pl.DataFrame]:
     uses: Counter[tuple[str, str]] = Counter()
     for step in steps:
-        scaler = step.scaling.name
+        scaler = step.transform.name
         uses.update((scaler, column) for column in step.columns)
         if not step.model.learned:
             continue
@@ -72,7 +72,7 @@ def summary(steps: Sequence[FittedStep], groups: Groups | None) -> Iterator[str]
         count = f"{groups.known.n_groups:,} group{'s' * (groups.known.n_groups != 1)}"
         yield f"Scaler by {_names(groups.by)} ({count}, unseen={groups.unseen!r})"
     for number, step in enumerate(steps, 1):
-        yield f"  {number}. {step.scaling!r} on {_names(step.columns)}"
+        yield f"  {number}. {step.transform!r} on {_names(step.columns)}"
 
 
 def _names(names: list[str]) -> str:

@@ -12,10 +12,10 @@ import polars as pl
 from polars_scale.bridge.columns import end_to_end, float_type, require_numbers
 from polars_scale.errors import DataError
 from polars_scale.kernels.rows import Group
-from polars_scale.scalers.base import Learned, Scaling
-from polars_scale.scalers.model import Model
-from polars_scale.scalers.query import row_selection
-from polars_scale.scalers.vectors import UnitNormRows
+from polars_scale.transforms.base import Statistics, Transform
+from polars_scale.transforms.model import Model
+from polars_scale.transforms.query import training_exprs
+from polars_scale.transforms.vectors import UnitNormRows
 
 SHORT = 10_000
 """Columns of up to so many rows cost less as one long column, each of them a group of it."""
@@ -26,27 +26,29 @@ class Step:
     """One scaler on some columns, not yet fitted. Make it with `ps.step(...)`."""
 
     columns: tuple[str | pl.Expr, ...]
-    scaling: Scaling
-    selection: dict[str, pl.Expr]
+    transform: Transform
+    training: dict[str, pl.Expr]
 
     def __repr__(self) -> str:
         columns = (repr(item) if isinstance(item, str) else str(item) for item in self.columns)
-        return f"step({', '.join(columns)}).{self.scaling!r}"
+        return f"step({', '.join(columns)}).{self.transform!r}"
 
 
 def step_rows(fit_on: object, weights: object) -> dict[str, pl.Expr]:
     """A step's `fit_on` and `weights`. They read the source, so neither can be a Series."""
     if isinstance(fit_on, pl.Series) or isinstance(weights, pl.Series):
         raise TypeError("in a fit, fit_on and weights are column names or expressions")
-    return row_selection(fit_on, weights)
+    return training_exprs(fit_on, weights)
 
 
-def result_type(scaling: Scaling, vector: list[str], name: str, dtype: pl.DataType) -> pl.DataType:
+def result_type(
+    transform: Transform, vector: list[str], name: str, dtype: pl.DataType
+) -> pl.DataType:
     """A column's type after a step. Raises if the step cannot take it."""
     if name in vector:
-        require_numbers(scaling.name, name, dtype)
+        require_numbers(transform.name, name, dtype)
         return float_type(dtype)
-    return scaling.output_type(name, dtype)
+    return transform.output_type(name, dtype)
 
 
 class FittedStep:
@@ -56,10 +58,10 @@ class FittedStep:
     """
 
     def __init__(
-        self, scaling: Scaling, columns: list[str], vector: list[str], learned: Learned
+        self, transform: Transform, columns: list[str], vector: list[str], learned: Statistics
     ) -> None:
-        self.scaling, self.columns, self.vector = scaling, columns, vector
-        self.model = Model(scaling, learned)
+        self.transform, self.columns, self.vector = transform, columns, vector
+        self.model = Model(transform, learned)
         self.n_groups = len(learned["count"]) // len(columns) if learned else 0
         self.first_row = {name: i * self.n_groups for i, name in enumerate(columns)}
 
@@ -73,9 +75,9 @@ class FittedStep:
         inverse: bool,
     ) -> None:
         """Replace some of its columns in `data`. Errors call them `label`, if there is one."""
-        if isinstance(self.scaling, UnitNormRows):
+        if isinstance(self.transform, UnitNormRows):
             if self.vector and self.vector[0] in names:
-                parts = self.scaling.on_columns([data[name] for name in self.vector], self.vector)
+                parts = self.transform.on_columns([data[name] for name in self.vector], self.vector)
                 data.update(zip(self.vector, parts, strict=True))
             names = [name for name in names if name not in self.vector]
         elif len(names) > 1 and len(data[names[0]]) <= SHORT:

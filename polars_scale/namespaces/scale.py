@@ -12,13 +12,13 @@ import polars as pl
 
 from polars_scale.bridge.expressions import Column, to_expr
 from polars_scale.bridge.selection import Columns
-from polars_scale.namespaces.affine import AffineMethods, Result
-from polars_scale.namespaces.vocabulary import ScaleMethods
+from polars_scale.namespaces.scale_methods import ScaleMethods
+from polars_scale.namespaces.window_methods import AffineMethods, Result
 from polars_scale.reports.profile import profile
-from polars_scale.scalers.affine import Affine, Robust
-from polars_scale.scalers.base import Scaling
-from polars_scale.scalers.query import row_selection, scaled, scaled_series
-from polars_scale.scalers.trailing import Window, trailing
+from polars_scale.transforms.affine import Affine, Robust
+from polars_scale.transforms.base import Transform
+from polars_scale.transforms.query import scaled, scaled_series, training_exprs
+from polars_scale.transforms.windows import Window, trailing
 
 Build = Callable[[pl.Expr], pl.Expr]
 Flat = Literal["inf", "null", "one"]
@@ -31,14 +31,14 @@ class WindowScale(AffineMethods[Result]):
         self._run, self._window = run, window
 
     def _apply(
-        self, scaling: Scaling, fit_on: Column | None = None, weights: Column | None = None
+        self, transform: Transform, fit_on: Column | None = None, weights: Column | None = None
     ) -> Result:
         if fit_on is not None or weights is not None:
             raise TypeError("a trailing window takes neither fit_on nor weights")
-        if isinstance(scaling, Robust) and scaling.spread != "iqr":
+        if isinstance(transform, Robust) and transform.spread != "iqr":
             raise ValueError('a trailing window offers robust with spread="iqr" only')
-        assert isinstance(scaling, Affine)
-        return self._run(partial(trailing, scaling=scaling, window=self._window))
+        assert isinstance(transform, Affine)
+        return self._run(partial(trailing, transform=transform, window=self._window))
 
 
 class QueryScale(ScaleMethods[Result]):
@@ -49,9 +49,11 @@ class QueryScale(ScaleMethods[Result]):
         """The result of building on this column."""
 
     def _apply(
-        self, scaling: Scaling, fit_on: Column | None = None, weights: Column | None = None
+        self, transform: Transform, fit_on: Column | None = None, weights: Column | None = None
     ) -> Result:
-        return self._run(partial(scaled, scaling=scaling, selection=row_selection(fit_on, weights)))
+        return self._run(
+            partial(scaled, transform=transform, training=training_exprs(fit_on, weights))
+        )
 
     def rolling(
         self,
@@ -133,11 +135,11 @@ class SeriesScale(QueryScale[pl.Series]):
         self._series = series
 
     def _apply(
-        self, scaling: Scaling, fit_on: Column | None = None, weights: Column | None = None
+        self, transform: Transform, fit_on: Column | None = None, weights: Column | None = None
     ) -> pl.Series:
         if fit_on is None and weights is None:
-            return scaled_series(self._series, scaling)
-        return super()._apply(scaling, fit_on, weights)
+            return scaled_series(self._series, transform)
+        return super()._apply(transform, fit_on, weights)
 
     def _run(self, build: Build) -> pl.Series:
         return self._series.to_frame().select(build(pl.nth(0))).to_series()

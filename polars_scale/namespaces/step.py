@@ -7,8 +7,8 @@ import polars as pl
 from polars_scale.bridge.expressions import Column
 from polars_scale.bridge.selection import listed
 from polars_scale.fitted.steps import Step, step_rows
-from polars_scale.namespaces.vocabulary import ScaleMethods
-from polars_scale.scalers.base import Scaling
+from polars_scale.namespaces.scale_methods import ScaleMethods
+from polars_scale.transforms.base import Transform
 
 
 class StepScale(ScaleMethods[Step]):
@@ -18,9 +18,9 @@ class StepScale(ScaleMethods[Step]):
         self._columns = columns
 
     def _apply(
-        self, scaling: Scaling, fit_on: Column | None = None, weights: Column | None = None
+        self, transform: Transform, fit_on: Column | None = None, weights: Column | None = None
     ) -> Step:
-        return Step(self._columns, scaling, step_rows(fit_on, weights))
+        return Step(self._columns, transform, step_rows(fit_on, weights))
 
 
 def step(*columns: str | pl.Expr | Iterable[str | pl.Expr]) -> StepScale:

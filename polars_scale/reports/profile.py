@@ -18,13 +18,13 @@ from polars_scale.files.sources import Source
 from polars_scale.kernels.noise import is_noise
 from polars_scale.kernels.rows import Array, Group, Rows
 from polars_scale.kernels.segments import Segments
-from polars_scale.scalers.base import Scaling, are_merged
-from polars_scale.scalers.model import learn_statistics
-from polars_scale.scalers.power import BoxCox, Log1p, YeoJohnson
 from polars_scale.scheduler.passes import Stream, learn
 from polars_scale.scheduler.table import Table
 from polars_scale.statistics.requests import Additive, Sums
 from polars_scale.statistics.sample import Sample
+from polars_scale.transforms.base import Transform, are_merged
+from polars_scale.transforms.model import learn_statistics
+from polars_scale.transforms.power import BoxCox, Log1p, YeoJohnson
 
 _INFINITE = "It holds infinite values, which must be replaced before it is scaled."
 
@@ -179,14 +179,14 @@ def _shape_terms(mean: float, std: float, low: float, high: float, x: Rows) -> l
 
 async def _remedy_for(skew: float, sample: Sample, low: float) -> tuple[str, float] | None:
     """The simplest transform that the signs allow and that is measured to reduce the skew."""
-    candidates: list[tuple[Scaling, float]] = [(Log1p(), 0.5)] if low >= 0 and skew > 0 else []
+    candidates: list[tuple[Transform, float]] = [(Log1p(), 0.5)] if low >= 0 and skew > 0 else []
     candidates.append((BoxCox() if low > 0 else YeoJohnson(), abs(skew)))
-    for scaling, limit in candidates:
+    for transform, limit in candidates:
         try:
-            coefficients = scaling.coefficients(await learn_statistics(scaling, sample, ""))
+            coefficients = transform.coefficients(await learn_statistics(transform, sample, ""))
         except DataError:
             continue
-        after = (await _shape(sample.map(partial(scaling.forward, c=coefficients))))[0]
+        after = (await _shape(sample.map(partial(transform.forward, c=coefficients))))[0]
         if abs(after) < limit:
-            return scaling.name, after
+            return transform.name, after
     return None

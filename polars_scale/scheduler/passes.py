@@ -123,10 +123,10 @@ class _Batch:
 
     def data(self, stream: int) -> Segments:
         """One stream, without the rows that it does not learn from."""
-        operation, name, values, *selection = self._streams[stream]
+        operation, name, values, *training = self._streams[stream]
         places, width, height = self._places, len(values), len(values[0])
         data = columns.to_segments(columns.end_to_end(values), np.arange(width + 1) * height)
-        arrays = columns.selection_arrays(*selection)
+        arrays = columns.training_arrays(*training)
         if places is not None and self._sizes is not None:
             rows = places if width == 1 else (places + data.offsets[:-1, None]).ravel()
             data = data.scatter(rows, offsets_of(np.tile(self._sizes, width)))

@@ -60,7 +60,7 @@ class ScaleTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  
             keys = key_names("fit", schema, self.by)
             chosen = chosen_columns(steps, schema, keys, [])
             steps = [replace(s, columns=tuple(own)) for s, own in zip(steps, chosen, strict=True)]
-            read = columns_read((e for step in steps for e in step.selection.values()), schema)
+            read = columns_read((e for step in steps for e in step.training.values()), schema)
             scaled = {name for names in chosen for name in names}
             frame = from_pandas.frame(X, self._names, scaled, [*keys, *read])
         else:

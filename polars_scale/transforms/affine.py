@@ -10,14 +10,14 @@ from polars_scale import arguments
 from polars_scale.kernels import normal
 from polars_scale.kernels.noise import is_noise
 from polars_scale.kernels.rows import Array, Rows
-from polars_scale.scalers.base import Learned, Scaling, Unfittable
 from polars_scale.statistics.requests import Sums
 from polars_scale.statistics.sample import BasicSample, Sample
+from polars_scale.transforms.base import Statistics, Transform, Unfittable
 
 NORMS = ("l1", "l2", "max")
 
 
-class Affine(Scaling):
+class Affine(Transform):
     """Subclasses measure a centre and a spread. A spread of 0 divides by 1."""
 
     optional = ("residual",)
@@ -35,11 +35,11 @@ class Affine(Scaling):
         """Whether the formula divides by the spread."""
         return bool(getattr(self, "scale", True))
 
-    async def measure(self, sample: Any) -> Learned:
+    async def measure(self, sample: Any) -> Statistics:
         """The statistics, in Float64."""
         raise NotImplementedError
 
-    async def learn(self, sample: BasicSample) -> Learned:
+    async def learn(self, sample: BasicSample) -> Statistics:
         learned = await self.measure(sample)
         if not sample.wide or self.centre_name is None:
             return learned
@@ -51,7 +51,9 @@ class Affine(Scaling):
         residual = np.where(rounded, exact[self.centre_name], 0)
         return learned | {self.spread_name: exact[self.spread_name], "residual": residual}
 
-    def terms(self, learned: Learned, *, center: bool, scale: bool, unit: float = 1) -> Learned:
+    def terms(
+        self, learned: Statistics, *, center: bool, scale: bool, unit: float = 1
+    ) -> Statistics:
         """The coefficients, with the spread measured in `unit`."""
         spread = learned[self.spread_name]
         terms = {"divisor": np.where((spread == 0) | (not scale), 1.0, spread / unit)}
@@ -61,7 +63,7 @@ class Affine(Scaling):
                 terms["residual"] = learned["residual"]
         return terms
 
-    def forward(self, x: Rows, c: Learned) -> Array:
+    def forward(self, x: Rows, c: Statistics) -> Array:
         if "centre" not in c:
             return np.asarray(np.divide(x.values, x.at(c["divisor"]), out=x.out))
         z = x.minus(c["centre"])
@@ -70,7 +72,7 @@ class Affine(Scaling):
         z /= x.at(c["divisor"])
         return z
 
-    def inverse(self, z: Rows, c: Learned) -> Array:
+    def inverse(self, z: Rows, c: Statistics) -> Array:
         x: Array = np.multiply(z.values, z.at(c["divisor"]), out=z.out)
         for term in ("residual", "centre"):
             if term in c:
@@ -96,7 +98,7 @@ class Standard(Affine):
         self._check("scale", arguments.flag)
         self._check("ddof", arguments.integer, 0)
 
-    async def measure(self, sample: BasicSample) -> Learned:
+    async def measure(self, sample: BasicSample) -> Statistics:
         count, weight, mean, std = await sample.moments()
         # The std is at most half the range, so only a tiny one calls for a look at the extremes.
         if (is_noise(std, mean, sample.noise) & (std > 0)).any():
@@ -112,7 +114,7 @@ class Standard(Affine):
             std = np.where(std == 0, 0, std * np.sqrt(weight / (weight - self.ddof)))
         return {"count": count, "mean": mean, "std": std}
 
-    def coefficients(self, learned: Learned) -> Learned:
+    def coefficients(self, learned: Statistics) -> Statistics:
         return self.terms(learned, center=self.center, scale=self.scale)
 
 
@@ -136,15 +138,15 @@ class MinMax(Affine):
         arguments.interval("low and high", (self.low, self.high))
         arguments.number("high - low", self.high - self.low)
 
-    async def measure(self, sample: BasicSample) -> Learned:
+    async def measure(self, sample: BasicSample) -> Statistics:
         count, low, high = await sample.extremes()
         spread = sample.denoised(high - low, np.maximum(-low, high))
         return {"count": count, "min": low, "max": high, "range": spread}
 
-    def coefficients(self, learned: Learned) -> Learned:
+    def coefficients(self, learned: Statistics) -> Statistics:
         return self.terms(learned, center=True, scale=True)
 
-    def forward(self, x: Rows, c: Learned) -> Array:
+    def forward(self, x: Rows, c: Statistics) -> Array:
         z = share = super().forward(x, c)
         if (self.low, self.high) != (0, 1):
             span = self.high - self.low
@@ -154,7 +156,7 @@ class MinMax(Affine):
                 z[share == 1] = self.high
         return z.clip(self.low, self.high, out=z) if self.clip else z
 
-    def inverse(self, z: Rows, c: Learned) -> Array:
+    def inverse(self, z: Rows, c: Statistics) -> Array:
         if (self.low, self.high) != (0, 1):
             z = z._replace(values=(z.values - self.low) / (self.high - self.low))
         return super().inverse(z, c)
@@ -173,14 +175,14 @@ class MaxAbs(Affine):
         super().__post_init__()
         self._check("clip", arguments.flag)
 
-    async def measure(self, sample: BasicSample) -> Learned:
+    async def measure(self, sample: BasicSample) -> Statistics:
         count, low, high = await sample.extremes()
         return {"count": count, "max_abs": np.maximum(np.abs(low), np.abs(high))}
 
-    def coefficients(self, learned: Learned) -> Learned:
+    def coefficients(self, learned: Statistics) -> Statistics:
         return self.terms(learned, center=False, scale=True)
 
-    def forward(self, x: Rows, c: Learned) -> Array:
+    def forward(self, x: Rows, c: Statistics) -> Array:
         z = super().forward(x, c)
         return z.clip(-1, 1, out=z) if self.clip else z
 
@@ -211,7 +213,7 @@ class Robust(Affine):
     def statistics(self) -> tuple[str, ...]:
         return ("median", self.spread)
 
-    async def measure(self, sample: Sample) -> Learned:
+    async def measure(self, sample: Sample) -> Statistics:
         if self.spread == "iqr":
             low, median, high = await sample.quantiles([self.quantiles[0], 0.5, self.quantiles[1]])
             spread = high - low
@@ -221,7 +223,7 @@ class Robust(Affine):
         spread = sample.denoised(spread, median)
         return {"count": await sample.count(), "median": median, self.spread: spread}
 
-    def coefficients(self, learned: Learned) -> Learned:
+    def coefficients(self, learned: Statistics) -> Statistics:
         unit = 1.0
         if self.unit_variance:
             low, high = self.quantiles if self.spread == "iqr" else (0.5, 0.75)
@@ -247,7 +249,7 @@ class UnitNorm(Affine):
         super().__post_init__()
         self._check("norm", arguments.choice, NORMS)
 
-    async def measure(self, sample: Sample) -> Learned:
+    async def measure(self, sample: Sample) -> Statistics:
         if self.norm == "l2":
             count, _, mean, std = await sample.moments()
             return {"count": count, "norm": np.hypot(mean, std) * np.sqrt(count)}
@@ -256,7 +258,7 @@ class UnitNorm(Affine):
             (norm,) = await sample.ask(Sums(_sizes))
         return {"count": count, "norm": norm}
 
-    def coefficients(self, learned: Learned) -> Learned:
+    def coefficients(self, learned: Statistics) -> Statistics:
         return self.terms(learned, center=False, scale=True)
 
 

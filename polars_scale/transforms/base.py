@@ -15,15 +15,15 @@ from polars_scale.kernels.rows import Array, Group, Rows
 from polars_scale.kernels.segments import Segments
 from polars_scale.statistics.sample import Sample
 
-Learned = dict[str, Any]
+Statistics = dict[str, Any]
 """Statistics by name: an array with a value a group, or Segments with a list a group."""
 
 INFINITE = "would make a fitted statistic infinite; replace it with null, or clip it"
 
 
-def concatenated(tables: Sequence[Learned]) -> Learned:
+def concatenated(tables: Sequence[Statistics]) -> Statistics:
     """The groups of each table, one table after another."""
-    joined: Learned = {}
+    joined: Statistics = {}
     for name in dict.fromkeys(name for table in tables for name in table):
         parts: list[Any] = [
             table[name] if name in table else np.zeros(len(table["count"])) for table in tables
@@ -60,7 +60,7 @@ class Unfittable(Exception):  # noqa: N818
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Scaling:
+class Transform:
     """One scaler with its arguments, which are its fields.
 
     A formula gives NaN or an infinity where a finite value has no result, and the caller turns
@@ -101,19 +101,19 @@ class Scaling:
         """About how many numbers it works on for each group, however few rows that has."""
         return 1
 
-    async def learn(self, sample: Sample) -> Learned:
+    async def learn(self, sample: Sample) -> Statistics:
         """The statistics of each group."""
         return {}
 
-    def coefficients(self, learned: Learned) -> Learned:
+    def coefficients(self, learned: Statistics) -> Statistics:
         """What the formulas use, derived once from the statistics."""
         return learned
 
-    def forward(self, x: Rows, c: Learned) -> Array:
+    def forward(self, x: Rows, c: Statistics) -> Array:
         """The scaled values."""
         raise NotImplementedError
 
-    def inverse(self, z: Rows, c: Learned) -> Array:
+    def inverse(self, z: Rows, c: Statistics) -> Array:
         """The values before scaling."""
         raise NotImplementedError
 
@@ -141,11 +141,11 @@ class Scaling:
         """Whether the output is a label."""
         return False
 
-    def encode(self, codes: pl.Series, group: Group, c: Learned) -> pl.Series:
+    def encode(self, codes: pl.Series, group: Group, c: Statistics) -> pl.Series:
         """The labels for the forward formula's results, if it `gives_text`."""
         raise NotImplementedError
 
-    def decode(self, output: pl.Series, group: Group, c: Learned) -> pl.Series:
+    def decode(self, output: pl.Series, group: Group, c: Statistics) -> pl.Series:
         """The inverse of `encode`. Null where the output is not one of ours."""
         raise NotImplementedError
 

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 from polars_scale.bridge.expressions import Column
-from polars_scale.namespaces.affine import AffineMethods, Result
-from polars_scale.scalers import fitted_bins, given_bins, power
-from polars_scale.scalers.affine import UnitNorm
-from polars_scale.scalers.distribution import Quantile, Winsorize
-from polars_scale.scalers.vectors import UnitNormRows
+from polars_scale.namespaces.window_methods import AffineMethods, Result
+from polars_scale.transforms import fitted_bins, given_bins, power
+from polars_scale.transforms.affine import UnitNorm
+from polars_scale.transforms.distribution import Quantile, Winsorize
+from polars_scale.transforms.vectors import UnitNormRows
 
 Norm = Literal["l1", "l2", "max"]
 BinOutput = Literal["index", "label", "value"]
@@ -181,13 +181,13 @@ class ScaleMethods(AffineMethods[Result]):
         >>> pl.Series([1, 2, 3, 4, 100]).scale.winsorize(0, 0.75).to_list()
         [1.0, 2.0, 3.0, 4.0, 4.0]
         """
-        scaling = Winsorize(lower, upper)
-        if not scaling.lower <= 0.5 <= scaling.upper:
+        transform = Winsorize(lower, upper)
+        if not transform.lower <= 0.5 <= transform.upper:
             raise ValueError(
                 f"lower={lower} and upper={upper} are on one side of the median. They are "
                 "quantiles, not the sizes of the tails: to clip 5% at the top, pass upper=0.95"
             )
-        return self._apply(scaling, fit_on)
+        return self._apply(transform, fit_on)
 
     def binarize(self, threshold: float = 0) -> Result:
         """Whether `x > threshold`.
@@ -235,8 +235,8 @@ class ScaleMethods(AffineMethods[Result]):
         ['(-inf, 10)', '[10, 20)', '[80, inf)']
         """
         options = _bin_options(output, labels, min_count)
-        scaling = given_bins.BinWidth(width, origin, lower, upper, strict=strict, **options)
-        return self._apply(scaling, fit_on)
+        transform = given_bins.BinWidth(width, origin, lower, upper, strict=strict, **options)
+        return self._apply(transform, fit_on)
 
     def bin_edges(
         self,
@@ -257,8 +257,8 @@ class ScaleMethods(AffineMethods[Result]):
         >>> views.scale.bin_edges([1, 5], labels=["none", "few", "many"]).to_list()
         ['none', 'few', 'few', 'many']
         """
-        scaling = given_bins.BinEdges(edges, **_bin_options(output, labels, min_count))
-        return self._apply(scaling, fit_on)
+        transform = given_bins.BinEdges(edges, **_bin_options(output, labels, min_count))
+        return self._apply(transform, fit_on)
 
     def bin_uniform(
         self,
@@ -278,8 +278,8 @@ class ScaleMethods(AffineMethods[Result]):
         >>> pl.Series([0, 4, 5, 10]).scale.bin_uniform(2, output="value").to_list()
         [2.5, 2.5, 7.5, 7.5]
         """
-        scaling = fitted_bins.BinUniform(n_bins, **_bin_options(output, labels, min_count))
-        return self._apply(scaling, fit_on)
+        transform = fitted_bins.BinUniform(n_bins, **_bin_options(output, labels, min_count))
+        return self._apply(transform, fit_on)
 
     def bin_quantile(
         self,
@@ -300,8 +300,8 @@ class ScaleMethods(AffineMethods[Result]):
         >>> pl.Series([1, 2, 30, 400, 5000, 60000]).scale.bin_quantile(3).to_list()
         [0, 0, 1, 1, 2, 2]
         """
-        scaling = fitted_bins.BinQuantile(n_bins, **_bin_options(output, labels, min_count))
-        return self._apply(scaling, fit_on)
+        transform = fitted_bins.BinQuantile(n_bins, **_bin_options(output, labels, min_count))
+        return self._apply(transform, fit_on)
 
     def bin_kmeans(
         self,
@@ -324,8 +324,8 @@ class ScaleMethods(AffineMethods[Result]):
         >>> pl.Series([1, 2, 3, 50, 52, 900]).scale.bin_kmeans(3).to_list()
         [0, 0, 0, 1, 1, 2]
         """
-        scaling = fitted_bins.BinKMeans(n_bins, **_bin_options(output, labels, min_count))
-        return self._apply(scaling, fit_on)
+        transform = fitted_bins.BinKMeans(n_bins, **_bin_options(output, labels, min_count))
+        return self._apply(transform, fit_on)
 
 
 def _bin_options(

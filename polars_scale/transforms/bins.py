@@ -12,15 +12,15 @@ from polars_scale.kernels.classes import surviving_classes
 from polars_scale.kernels.rows import Array, Group, Rows, at
 from polars_scale.kernels.search import class_offsets, search
 from polars_scale.kernels.segments import Segments
-from polars_scale.scalers.base import Learned, Scaling
 from polars_scale.statistics.requests import Extremes, Tally
 from polars_scale.statistics.sample import Sample, between
+from polars_scale.transforms.base import Statistics, Transform
 
 MAX_BINS = 100_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Bins(Scaling):
+class Bins(Transform):
     """Left-closed classes, the outer ones open-ended."""
 
     lists = ("edges",)
@@ -68,9 +68,9 @@ class Bins(Scaling):
         """The inner edges of each group, increasing."""
         raise NotImplementedError
 
-    async def learn(self, sample: Sample) -> Learned:
+    async def learn(self, sample: Sample) -> Statistics:
         extremes = await sample.extremes()
-        learned: Learned = {"count": extremes.n, "min": extremes.min, "max": extremes.max}
+        learned: Statistics = {"count": extremes.n, "min": extremes.min, "max": extremes.max}
         if self.output != "value" and (np.isinf(extremes.min) | np.isinf(extremes.max)).any():
             # Only an inverse will use the extremes, so infinity does not reach the result.
             finite = await sample.map(Rows.finite).extremes()
@@ -84,11 +84,11 @@ class Bins(Scaling):
             learned["edges"] = edges
         return learned
 
-    def edges(self, x: Rows, c: Learned) -> tuple[Segments, Group]:
+    def edges(self, x: Rows, c: Statistics) -> tuple[Segments, Group]:
         """The table of edges, and the rows' groups in it."""
         return c["edges"], x.group
 
-    def classify(self, x: Rows, c: Learned) -> Array:
+    def classify(self, x: Rows, c: Statistics) -> Array:
         """The class of each value."""
         edges, group = self.edges(x, c)
         if x.precision is not np.float64:
@@ -97,7 +97,7 @@ class Bins(Scaling):
             edges = edges.cache[x.precision]
         return search(edges, x.values, group)
 
-    def bounds(self, index: Rows, c: Learned) -> tuple[Array, Array]:
+    def bounds(self, index: Rows, c: Statistics) -> tuple[Array, Array]:
         """The ends of each class, infinite where it is open. NaN if there is no such class."""
         edges, group = self.edges(index, c)
         k, last = index.values, at(edges.lengths, group)
@@ -109,7 +109,7 @@ class Bins(Scaling):
         high = np.where(k == last, np.inf, edges.values.take(right, mode="clip"))
         return np.where(known, low, np.nan), high
 
-    def midpoint(self, index: Rows, c: Learned) -> Array:
+    def midpoint(self, index: Rows, c: Statistics) -> Array:
         """The value that stands for each class, and lies in it at the rows' precision."""
         k = index.values
         first, last = np.fmin.reduce(k), np.fmax.reduce(k)
@@ -126,13 +126,13 @@ class Bins(Scaling):
         below_high = np.nextafter(high.astype(precision), -np.inf)
         return np.asarray(np.minimum(between(left, right, 0.5).astype(precision), below_high))
 
-    def forward(self, x: Rows, c: Learned) -> Array:
+    def forward(self, x: Rows, c: Statistics) -> Array:
         index = self.classify(x, c)
         if self.output != "value":
             return index
         return self.midpoint(x._replace(values=np.where(x.values == x.values, index, np.nan)), c)
 
-    def inverse(self, z: Rows, c: Learned) -> Array:
+    def inverse(self, z: Rows, c: Statistics) -> Array:
         if self.output == "value":
             return z.values
         return self.midpoint(
@@ -158,7 +158,7 @@ class Bins(Scaling):
             return pl.Float64()
         return super().inverse_type(column, dtype)
 
-    def encode(self, codes: pl.Series, group: Group, c: Learned) -> pl.Series:
+    def encode(self, codes: pl.Series, group: Group, c: Statistics) -> pl.Series:
         if self.labels:
             return pl.Series("", self.labels, pl.Enum(self.labels)).gather(codes)
         # Format each class once: its key is its group, then its index.
@@ -173,7 +173,7 @@ class Bins(Scaling):
         labels = ("[" + low).str.replace("[-inf", "(-inf", literal=True) + ", " + high + ")"
         return keys.replace_strict(used, labels, return_dtype=pl.String).cast(pl.String)
 
-    def decode(self, output: pl.Series, group: Group, c: Learned) -> pl.Series:
+    def decode(self, output: pl.Series, group: Group, c: Statistics) -> pl.Series:
         if output.dtype not in (pl.String, pl.Enum, pl.Categorical):
             return output
         text = output.cast(pl.String)

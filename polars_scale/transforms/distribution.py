@@ -11,14 +11,14 @@ from polars_scale.kernels.noise import is_noise
 from polars_scale.kernels.rows import Array, Rows
 from polars_scale.kernels.search import search
 from polars_scale.kernels.segments import Segments
-from polars_scale.scalers.base import Learned, Scaling, require_resolution
 from polars_scale.statistics.sample import Sample, between
+from polars_scale.transforms.base import Statistics, Transform, require_resolution
 
 MAX_QUANTILES = 10_000_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Quantile(Scaling):
+class Quantile(Transform):
     """A value's position among evenly spaced quantiles, the knots."""
 
     name = "quantile"
@@ -33,7 +33,7 @@ class Quantile(Scaling):
         self._check("output", arguments.choice, ("uniform", "normal"))
         self._check("n_quantiles", arguments.integer, 2, MAX_QUANTILES)
 
-    async def learn(self, sample: Sample) -> Learned:
+    async def learn(self, sample: Sample) -> Statistics:
         count = await sample.count()
         places = Segments(np.empty(0), offsets_of(np.minimum(count, self.n_quantiles)))
         last_rank, last_knot = (np.repeat(n - 1, places.lengths) for n in (count, places.lengths))
@@ -49,7 +49,7 @@ class Quantile(Scaling):
         tied = np.where(noise[knots.groups] > 0, low[knots.groups], knots.values)
         return {"count": count, "knots": knots.like(tied), "noise": noise}
 
-    def coefficients(self, learned: Learned) -> Learned:
+    def coefficients(self, learned: Statistics) -> Statistics:
         knots: Segments = learned["knots"]
         values, position = np.append(knots.values, np.nan), knots.positions
         index = np.arange(len(position))
@@ -72,7 +72,7 @@ class Quantile(Scaling):
             "count": learned["count"].astype(float),
         }
 
-    def forward(self, x: Rows, c: Learned) -> Array:
+    def forward(self, x: Rows, c: Statistics) -> Array:
         if x.precision is not np.float64:
             knots = c["knots"].like(decimals.stored(c["knots"].values, x.precision))
             c = self.coefficients(c["learned"] | {"knots": knots})
@@ -115,7 +115,7 @@ class Quantile(Scaling):
         steps -= upper
         return np.asarray(np.copysign(normal.tail_quantile(area), steps, out=x.out))
 
-    def inverse(self, z: Rows, c: Learned) -> Array:
+    def inverse(self, z: Rows, c: Statistics) -> Array:
         position, last = z.values, z.at(c["last"])
         if self.output == "normal":
             count = z.at(c["count"])
@@ -134,7 +134,7 @@ class Quantile(Scaling):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Winsorize(Scaling):
+class Winsorize(Transform):
     """x clipped to two quantiles."""
 
     name = "winsorize"
@@ -150,12 +150,12 @@ class Winsorize(Scaling):
         self._check("upper", arguments.number, 0, 1)
         arguments.interval("lower and upper", (self.lower, self.upper))
 
-    async def learn(self, sample: Sample) -> Learned:
+    async def learn(self, sample: Sample) -> Statistics:
         lower, upper = await sample.quantiles([self.lower, self.upper])
         return {"count": await sample.count(), "lower": lower, "upper": upper}
 
-    def forward(self, x: Rows, c: Learned) -> Array:
+    def forward(self, x: Rows, c: Statistics) -> Array:
         return np.asarray(x.values.clip(x.at(c["lower"]), x.at(c["upper"]), out=x.out))
 
-    def inverse(self, z: Rows, c: Learned) -> Array:
+    def inverse(self, z: Rows, c: Statistics) -> Array:
         return z.values

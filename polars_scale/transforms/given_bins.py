@@ -14,10 +14,10 @@ from polars_scale.kernels import decimals
 from polars_scale.kernels.indices import offsets_of
 from polars_scale.kernels.rows import Array, Group, Rows
 from polars_scale.kernels.segments import Segments
-from polars_scale.scalers.base import Learned, Scaling, Unfittable
-from polars_scale.scalers.bins import MAX_BINS, Bins
 from polars_scale.statistics.requests import Extremes
 from polars_scale.statistics.sample import Sample
+from polars_scale.transforms.base import Statistics, Transform, Unfittable
+from polars_scale.transforms.bins import MAX_BINS, Bins
 
 
 class GivenBins(Bins):
@@ -56,10 +56,10 @@ class BinEdges(GivenBins):
     async def find_edges(self, sample: Sample, extremes: Extremes) -> Segments:
         return Segments.from_matrix(np.tile(self.inner_edges, (sample.n_groups, 1)))
 
-    def coefficients(self, learned: Learned) -> Learned:
+    def coefficients(self, learned: Statistics) -> Statistics:
         return learned | {"given": Segments(np.array(self.inner_edges))}
 
-    def edges(self, x: Rows, c: Learned) -> tuple[Segments, Group]:
+    def edges(self, x: Rows, c: Statistics) -> tuple[Segments, Group]:
         return super().edges(x, c) if "edges" in c else (c["given"], 0)
 
 
@@ -95,7 +95,7 @@ class BinWidth(GivenBins):
         closed = self.lower is not None and self.upper is not None
         return int(self.coefficients({})["top"]) + 1 if closed else None
 
-    def coefficients(self, learned: Learned) -> Learned:
+    def coefficients(self, learned: Statistics) -> Statistics:
         """`skipped` is the grid cell of class 0, and `top` the class from `upper` up."""
         grid = decimals.Grid(self.origin, self.width)
         skipped, top = 0.0, np.inf
@@ -119,7 +119,7 @@ class BinWidth(GivenBins):
         edges = Segments(np.empty(0), offsets_of(lengths.astype(np.int64)))
         return edges.like(self._start(first[edges.groups] + edges.positions + 1, c))
 
-    def _cell(self, x: Rows, c: Learned) -> Array:
+    def _cell(self, x: Rows, c: Statistics) -> Array:
         index: Array = c["grid"].cell(x.values, x.precision) - c["skipped"]
         if self.lower is not None:
             index = np.maximum(index, 1) - (x.values < decimals.stored(self.lower, x.precision))
@@ -128,7 +128,7 @@ class BinWidth(GivenBins):
             index = np.where(is_top, c["top"], np.minimum(index, c["top"] - 1))
         return index
 
-    def _start(self, index: Array, c: Learned) -> Array:
+    def _start(self, index: Array, c: Statistics) -> Array:
         start: Array = c["grid"].point(index + c["skipped"])
         if self.lower is not None:
             start = np.where(index == 0, -np.inf, np.maximum(start, self.lower))
@@ -136,14 +136,14 @@ class BinWidth(GivenBins):
             start = np.where(index > c["top"], np.inf, np.minimum(start, self.upper))
         return start
 
-    def classify(self, x: Rows, c: Learned) -> Array:
+    def classify(self, x: Rows, c: Statistics) -> Array:
         if "edges" in c:
             return super().classify(x, c)
         index = self._cell(x, c)
         index[(index < -(2**31)) | (index >= 2**31)] = np.nan
         return index
 
-    def bounds(self, index: Rows, c: Learned) -> tuple[Array, Array]:
+    def bounds(self, index: Rows, c: Statistics) -> tuple[Array, Array]:
         if "edges" in c:
             return super().bounds(index, c)
         k = index.values
@@ -155,7 +155,7 @@ class BinWidth(GivenBins):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Binarize(Scaling):
+class Binarize(Transform):
     """x > threshold."""
 
     name = "binarize"
@@ -168,7 +168,7 @@ class Binarize(Scaling):
         super().__post_init__()
         self._check("threshold", arguments.number)
 
-    def forward(self, x: Rows, c: Learned) -> Array:
+    def forward(self, x: Rows, c: Statistics) -> Array:
         above: Array = x.values > decimals.stored(self.threshold, x.precision)
         return above
 

@@ -9,52 +9,52 @@ from polars_scale.bridge.unstable import Typed, with_types
 from polars_scale.errors import DataError
 from polars_scale.kernels.rows import Array
 from polars_scale.kernels.threads import in_parallel
-from polars_scale.scalers.base import Scaling
-from polars_scale.scalers.model import Model, chunks_of_groups, learn_statistics
 from polars_scale.statistics.sample import MemorySample, finish
+from polars_scale.transforms.base import Transform
+from polars_scale.transforms.model import Model, chunks_of_groups, learn_statistics
 
 
-def row_selection(fit_on: object, weights: object) -> dict[str, pl.Expr]:
+def training_exprs(fit_on: object, weights: object) -> dict[str, pl.Expr]:
     """The arguments that say which rows a scaler learns from, and how much."""
     given = {"fit_on": fit_on, "weights": weights}
     return {role: expressions.to_expr(role, v) for role, v in given.items() if v is not None}
 
 
-def scaled(expr: pl.Expr, scaling: Scaling, selection: dict[str, pl.Expr]) -> pl.Expr:
+def scaled(expr: pl.Expr, transform: Transform, training: dict[str, pl.Expr]) -> pl.Expr:
     """The expression, once for each column of a selector."""
-    roles = tuple(selection) if scaling.learns else ()
+    roles = tuple(training) if transform.learns else ()
 
     def build(inputs: list[Typed]) -> pl.Expr:
         name = inputs[0].name
-        dtype = scaling.output_type(name, inputs[0].dtype)
+        dtype = transform.output_type(name, inputs[0].dtype)
         for role, extra in zip(roles, inputs[1:], strict=True):
-            check_role(scaling, role, extra.name, extra.dtype)
+            check_role(transform, role, extra.name, extra.dtype)
         exprs = [typed.expr for typed in inputs]
-        if scaling.learns:
-            kernel = partial(_fit_and_apply, scaling, name, roles)
+        if transform.learns:
+            kernel = partial(_fit_and_apply, transform, name, roles)
             return expressions.per_group(exprs, kernel, dtype)
-        result = expressions.per_row(exprs, partial(_apply, Model(scaling, {}), name), dtype)
+        result = expressions.per_row(exprs, partial(_apply, Model(transform, {}), name), dtype)
         return expressions.fallible(result, dtype)
 
-    return with_types([expr, *(selection[role] for role in roles)], build)
+    return with_types([expr, *(training[role] for role in roles)], build)
 
 
-def scaled_series(series: pl.Series, scaling: Scaling) -> pl.Series:
+def scaled_series(series: pl.Series, transform: Transform) -> pl.Series:
     """The same for a Series that is all there is to learn from, with no query to plan."""
     name, inputs = series.name, [columns.unnamed(series)]
-    scaling.output_type(name, series.dtype)
-    if scaling.learns:
-        return _fit_and_apply(scaling, name, (), inputs, None).alias(name)
-    return _apply(Model(scaling, {}), name, inputs).alias(name)
+    transform.output_type(name, series.dtype)
+    if transform.learns:
+        return _fit_and_apply(transform, name, (), inputs, None).alias(name)
+    return _apply(Model(transform, {}), name, inputs).alias(name)
 
 
-def check_role(scaling: Scaling, role: str, name: str, dtype: pl.DataType) -> None:
+def check_role(transform: Transform, role: str, name: str, dtype: pl.DataType) -> None:
     """`fit_on` must be Boolean, and `weights` numeric."""
     if role == "weights":
-        columns.require_numbers(scaling.name, name, dtype)
+        columns.require_numbers(transform.name, name, dtype)
     elif dtype not in (pl.Boolean, pl.Null):
         raise DataError(
-            f"{scaling.name}: fit_on must be Boolean, but {name!r} has type {dtype}; "
+            f"{transform.name}: fit_on must be Boolean, but {name!r} has type {dtype}; "
             "compare it with a value"
         )
 
@@ -64,7 +64,7 @@ def _apply(model: Model, name: str, inputs: list[pl.Series]) -> pl.Series:
 
 
 def _fit_and_apply(
-    scaling: Scaling,
+    transform: Transform,
     name: str,
     roles: tuple[str, ...],
     inputs: list[pl.Series],
@@ -72,13 +72,15 @@ def _fit_and_apply(
 ) -> pl.Series:
     series = inputs[0]
     data = columns.to_segments(series, offsets)
-    selection = columns.selection_arrays(**dict(zip(roles, inputs[1:], strict=True)))
-    sample = MemorySample(columns.training_rows(scaling.name, name, data, *selection))
+    training = columns.training_arrays(**dict(zip(roles, inputs[1:], strict=True)))
+    sample = MemorySample(columns.training_rows(transform.name, name, data, *training))
 
     def scale(groups: slice) -> pl.Series:
-        model = Model(scaling, finish(learn_statistics(scaling, sample.in_groups(groups), name)))
+        model = Model(
+            transform, finish(learn_statistics(transform, sample.in_groups(groups), name))
+        )
         rows = data.in_groups(groups)
         return model.apply(series.slice(data.offsets[groups.start], len(rows.values)), name, rows)
 
     # A chunk's statistics are dropped once it is scaled, so memory follows the rows alone.
-    return pl.concat(in_parallel(scale, chunks_of_groups(scaling, data.n_groups)))
+    return pl.concat(in_parallel(scale, chunks_of_groups(transform, data.n_groups)))

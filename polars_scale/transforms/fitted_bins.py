@@ -10,11 +10,11 @@ from polars_scale.kernels import decimals
 from polars_scale.kernels.indices import offsets_of
 from polars_scale.kernels.search import class_offsets
 from polars_scale.kernels.segments import Segments
-from polars_scale.scalers.base import Unfittable, require_resolution
-from polars_scale.scalers.bins import MAX_BINS, Bins
 from polars_scale.statistics.clusters import kmeans_edges
 from polars_scale.statistics.requests import Extremes, Tally
 from polars_scale.statistics.sample import Sample, between
+from polars_scale.transforms.base import Unfittable, require_resolution
+from polars_scale.transforms.bins import MAX_BINS, Bins
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -12,9 +12,15 @@ from polars_scale.kernels import logs, power
 from polars_scale.kernels.noise import is_noise
 from polars_scale.kernels.power import BoxCoxFamily, YeoJohnsonFamily
 from polars_scale.kernels.rows import Array, Rows
-from polars_scale.scalers.base import INFINITE, Learned, Scaling, Unfittable, require_resolution
 from polars_scale.statistics import likelihood, sketches
 from polars_scale.statistics.sample import Sample
+from polars_scale.transforms.base import (
+    INFINITE,
+    Statistics,
+    Transform,
+    Unfittable,
+    require_resolution,
+)
 
 
 def _not_positive(shift: float) -> str:
@@ -22,7 +28,7 @@ def _not_positive(shift: float) -> str:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Log(Scaling):
+class Log(Transform):
     """log(x + shift)."""
 
     name = "log"
@@ -37,7 +43,7 @@ class Log(Scaling):
         if self.base == 1:
             raise ValueError("base must not be 1")
 
-    def forward(self, x: Rows, c: Learned) -> Array:
+    def forward(self, x: Rows, c: Statistics) -> Array:
         natural = logs.log1p(x.values) if self.shift == 1 else None
         if self.base in (2, 10):  # these give exact results for exact powers
             z = (np.log2 if self.base == 2 else np.log10)(x.values + self.shift)
@@ -48,7 +54,7 @@ class Log(Scaling):
             natural = np.log(x.values + self.shift if self.shift else x.values, out=x.out)
         return natural if self.base == math.e else natural / math.log(self.base)
 
-    def inverse(self, z: Rows, c: Learned) -> Array:
+    def inverse(self, z: Rows, c: Statistics) -> Array:
         natural = z.values * math.log(self.base)
         x = (np.exp(natural) if self.base == math.e else self.base**z.values) - self.shift
         return np.where(np.abs(natural) < 0.5, np.expm1(natural), x) if self.shift == 1 else x
@@ -57,15 +63,15 @@ class Log(Scaling):
         return _not_positive(self.shift) if value + self.shift <= 0 else super().problem(value)
 
 
-class Log1p(Scaling):
+class Log1p(Transform):
     """log(1 + x)."""
 
     name = "log1p"
 
-    def forward(self, x: Rows, c: Learned) -> Array:
+    def forward(self, x: Rows, c: Statistics) -> Array:
         return logs.log1p(x.values, x.out)
 
-    def inverse(self, z: Rows, c: Learned) -> Array:
+    def inverse(self, z: Rows, c: Statistics) -> Array:
         return np.expm1(z.values)
 
     def problem(self, value: float) -> str:
@@ -73,7 +79,7 @@ class Log1p(Scaling):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Power(Scaling):
+class Power(Transform):
     """A power transform, perhaps standardized.
 
     Standardizing removes any offset and factor, so the curve is then taken about a pivot in
@@ -113,10 +119,10 @@ class Power(Scaling):
             return ("lmbda", "pivot", "mean", "std")
         return ("lmbda",) if self.lmbda is None else ()
 
-    async def learn(self, sample: Sample) -> Learned:
+    async def learn(self, sample: Sample) -> Statistics:
         return await self._learn(sample, sample)
 
-    async def _learn(self, sample: Sample, column: Sample) -> Learned:
+    async def _learn(self, sample: Sample, column: Sample) -> Statistics:
         """`sample` is the part of `column` inside the domain."""
         family, extremes = self.family, await sample.extremes()
         for end in (extremes.min, extremes.max):
@@ -152,7 +158,7 @@ class Power(Scaling):
         mean, std = np.where(varies, mean, constant), np.where(varies, std, 0)
         return learned | {"pivot": pivot, "mean": mean, "std": std}
 
-    def coefficients(self, learned: Learned) -> Learned:
+    def coefficients(self, learned: Statistics) -> Statistics:
         lmbda = learned.get("lmbda", np.array([self.lmbda]))
         pivot = learned.get("pivot", np.full_like(lmbda, self.family.origin))
         side = self.family.side(pivot)
@@ -165,7 +171,7 @@ class Power(Scaling):
             c |= {"mean": learned["mean"], "divisor": side * divisor, "rough": rough}
         return c
 
-    def forward(self, x: Rows, c: Learned) -> Array:
+    def forward(self, x: Rows, c: Statistics) -> Array:
         distance = self.family.distance(x.values, x.at(c["pivot"]))
         rough = self.standardizes and x.at(c["rough"])
         z = power.curve(distance, x.at(c["rate"]), x.at(c["kink"]), rough=rough)
@@ -174,7 +180,7 @@ class Power(Scaling):
             z /= x.at(c["divisor"])
         return z
 
-    def inverse(self, z: Rows, c: Learned) -> Array:
+    def inverse(self, z: Rows, c: Statistics) -> Array:
         y = z.values * z.at(c["divisor"]) + z.at(c["mean"]) if self.standardizes else z.values
         distance = power.inverse_curve(y, z.at(c["rate"]), z.at(c["kink"]))
         return self.family.locate(distance, z.at(c["pivot"]))
@@ -213,7 +219,7 @@ class BoxCox(Power):
         super().__post_init__()
         self._check("shift", arguments.number)
 
-    async def learn(self, sample: Sample) -> Learned:
+    async def learn(self, sample: Sample) -> Statistics:
         lowest = np.fmin.reduce((await sample.extremes()).min, initial=np.inf)
         outside = lowest + self.shift <= 0
         if outside and self.strict:

@@ -17,11 +17,11 @@ from polars_scale.kernels.rows import Array, Rows
 from polars_scale.kernels.search import Side, search_each
 from polars_scale.kernels.segments import Segments
 from polars_scale.kernels.threads import BLOCK, in_parallel
-from polars_scale.scalers.affine import Affine
-from polars_scale.scalers.base import Learned
-from polars_scale.scalers.model import Model, learn_statistics
 from polars_scale.statistics.sample import finish
 from polars_scale.statistics.window import WindowSample
+from polars_scale.transforms.affine import Affine
+from polars_scale.transforms.base import Statistics
+from polars_scale.transforms.model import Model, learn_statistics
 
 _DURATION = re.compile(r"(\d+(ns|us|ms|s|mo|m|h|d|w|q|y))+|\d+i")
 
@@ -74,22 +74,22 @@ class Window:
         return cls(order, least, include_current, flat, size, duration)
 
 
-def trailing(expr: pl.Expr, scaling: Affine, window: Window) -> pl.Expr:
+def trailing(expr: pl.Expr, transform: Affine, window: Window) -> pl.Expr:
     """Each row scaled by the statistics of its own window."""
 
     def build(inputs: list[Typed]) -> pl.Expr:
         name = inputs[0].name
-        dtype = scaling.output_type(name, inputs[0].dtype)
+        dtype = transform.output_type(name, inputs[0].dtype)
         if window.duration is not None:
             times.require_clock(inputs[1].name, inputs[1].dtype, window.duration)
-        kernel = partial(_scale, scaling, window, name, inputs[-1].name)
+        kernel = partial(_scale, transform, window, name, inputs[-1].name)
         return expressions.per_group([typed.expr for typed in inputs], kernel, dtype)
 
     return with_types([expr] if window.order_by is None else [expr, window.order_by], build)
 
 
 def _scale(
-    scaling: Affine,
+    transform: Affine,
     window: Window,
     name: str,
     time_name: str,
@@ -99,12 +99,12 @@ def _scale(
     series, *order_by = inputs
     data = columns.to_segments(series, offsets)
     keys = (
-        times.sort_keys(scaling.name, time_name, order_by[0], window.duration) if order_by else []
+        times.sort_keys(transform.name, time_name, order_by[0], window.duration) if order_by else []
     )
     order = _time_order(data, keys[0]) if keys else None
     if order is not None:
         data, keys = data.take(order, data.offsets), [key[order] for key in keys]
-    result, nulls = _scale_in_order(scaling, window, name, data, *_ranges(window, data, keys))
+    result, nulls = _scale_in_order(transform, window, name, data, *_ranges(window, data, keys))
     if order is not None:
         result[order], nulls[order] = result.copy(), nulls.copy()
     return columns.to_series(result, pl.Series(nulls) | series.is_null())
@@ -144,7 +144,7 @@ def _past_ties(data: Segments, time: Array, end: Array, *, include_current: bool
 
 
 def _scale_in_order(
-    scaling: Affine, window: Window, name: str, data: Segments, start: Array, end: Array
+    transform: Affine, window: Window, name: str, data: Segments, start: Array, end: Array
 ) -> tuple[Array, Array]:
     present = data.without_nan()
     if present is not data:
@@ -163,13 +163,13 @@ def _scale_in_order(
         sample = WindowSample(
             column, first - span.start, last - span.start, expanding=window.expands
         )
-        model = Model(scaling, finish(learn_statistics(scaling, sample, name)))
+        model = Model(transform, finish(learn_statistics(transform, sample, name)))
         residual = None if data.residual is None else data.residual[rows]
         out = np.empty(len(rows), result.dtype)
         x = Rows(data.values[rows], slice(None), residual, data.precision)
         is_jump = None
         if window.flat != "one":
-            x, is_jump = _after_flat_windows(scaling, model.learned, x, data.noise)
+            x, is_jump = _after_flat_windows(transform, model.learned, x, data.noise)
         if (lost := model.evaluate(x, out, name)) is not None:
             nulls[rows] = lost
         if window.flat == "null" and is_jump is not None:
@@ -181,15 +181,15 @@ def _scale_in_order(
 
 
 def _after_flat_windows(
-    scaling: Affine, learned: Learned, x: Rows, noise: float
+    transform: Affine, learned: Statistics, x: Rows, noise: float
 ) -> tuple[Rows, Array | None]:
     """Values to scale in place of `x`, and a mask of those that leave a window with no spread.
 
     Such a value is infinitely many spreads from the centre, so infinity takes its place.
     """
-    if not scaling.divides or not (is_flat := learned[scaling.spread_name] == 0).any():
+    if not transform.divides or not (is_flat := learned[transform.spread_name] == 0).any():
         return x, None
-    c = scaling.coefficients(learned)
+    c = transform.coefficients(learned)
     centre = c.get("centre", np.zeros(len(is_flat)))
     deviation = x.minus(centre) - c.get("residual", 0)
     at_centre = is_flat & is_noise(np.abs(deviation), centre, noise)

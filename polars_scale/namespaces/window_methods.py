@@ -4,8 +4,8 @@ from abc import ABC, abstractmethod
 from typing import Generic, Literal, TypeVar
 
 from polars_scale.bridge.expressions import Column
-from polars_scale.scalers.affine import MaxAbs, MinMax, Robust, Standard
-from polars_scale.scalers.base import Scaling
+from polars_scale.transforms.affine import MaxAbs, MinMax, Robust, Standard
+from polars_scale.transforms.base import Transform
 
 Result = TypeVar("Result")
 
@@ -15,7 +15,7 @@ class AffineMethods(ABC, Generic[Result]):
 
     @abstractmethod
     def _apply(
-        self, scaling: Scaling, fit_on: Column | None = None, weights: Column | None = None
+        self, transform: Transform, fit_on: Column | None = None, weights: Column | None = None
     ) -> Result:
         """An expression, a Series or a step."""
 
@@ -126,5 +126,5 @@ class AffineMethods(ABC, Generic[Result]):
         >>> pl.Series([1, 2, 3, 4, 100]).scale.robust().to_list()
         [-1.0, -0.5, 0.0, 0.5, 48.5]
         """
-        scaling = Robust(quantiles, spread, center, scale, unit_variance, strict=strict)
-        return self._apply(scaling, fit_on)
+        transform = Robust(quantiles, spread, center, scale, unit_variance, strict=strict)
+        return self._apply(transform, fit_on)

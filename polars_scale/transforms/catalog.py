@@ -1,9 +1,9 @@
 """Every scaler, by the name of its method."""
 
-from polars_scale.scalers import affine, distribution, fitted_bins, given_bins, power, vectors
-from polars_scale.scalers.base import Scaling
+from polars_scale.transforms import affine, distribution, fitted_bins, given_bins, power, vectors
+from polars_scale.transforms.base import Transform
 
-_ALL: list[type[Scaling]] = [
+_ALL: list[type[Transform]] = [
     affine.Standard,
     affine.MinMax,
     affine.MaxAbs,
@@ -23,4 +23,4 @@ _ALL: list[type[Scaling]] = [
     fitted_bins.BinQuantile,
     fitted_bins.BinKMeans,
 ]
-SCALINGS = {kind.name: kind for kind in _ALL}
+TRANSFORMS = {kind.name: kind for kind in _ALL}

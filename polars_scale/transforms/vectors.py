@@ -14,12 +14,12 @@ from polars_scale.kernels import buffers
 from polars_scale.kernels.rows import Array
 from polars_scale.kernels.segments import Segments
 from polars_scale.kernels.threads import QUICK_BLOCK, blocks, in_parallel
-from polars_scale.scalers.affine import NORMS
-from polars_scale.scalers.base import Scaling
+from polars_scale.transforms.affine import NORMS
+from polars_scale.transforms.base import Transform
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class UnitNormRows(Scaling):
+class UnitNormRows(Transform):
     """Each row over its norm. Missing elements are left out of the norm and pass through."""
 
     name = "unit_norm_rows"
