@@ -25,10 +25,10 @@ def score(frame, op, **options):
         both_engines(one_group, lambda f: f.select(expr.over("g"))),
     ):
         assert all(same(other, value) for other in grouped["y"])
-    report = frame.metrics.report("y", "p", metrics=op.text, **options)
+    report = frame.metrics.report("y", op.models("p"), metrics=op.text, **options)
     failed = report["n"][0] == 0 and report["n_missing"][0] > 0
     assert same(report[0, -1], math.nan if failed else value)
-    in_passes = ps.score([frame[:2], frame[2:]], "y", "p", metrics=op.text, **options)
+    in_passes = ps.score([frame[:2], frame[2:]], "y", op.models("p"), metrics=op.text, **options)
     assert all(same(a, b) for a, b in zip(in_passes.row(0), report.row(0), strict=True))
     return value
 
@@ -42,6 +42,6 @@ def every_mode(frame, op, weights=None):
         lambda: lazy.select(expr).collect().item(),
         lambda: lazy.group_by(g=pl.col("y").is_null()).agg(expr).collect()["y"].item(),
         lambda: op.on(frame["y"].metrics, frame["p"], weights=weights and frame[weights]),
-        lambda: frame.metrics.report("y", "p", metrics=op.text, **options)[0, -1],
-        lambda: ps.score(parts, "y", "p", metrics=op.text, **options)[0, -1],
+        lambda: frame.metrics.report("y", op.models("p"), metrics=op.text, **options)[0, -1],
+        lambda: ps.score(parts, "y", op.models("p"), metrics=op.text, **options)[0, -1],
     ]

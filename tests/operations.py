@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+import polars.selectors as cs
 from polars.testing import assert_series_equal
 
 
@@ -19,6 +20,25 @@ class Call(NamedTuple):
     def text(self):
         options = [f"{key}={value!r}" for key, value in (self.options or {}).items()]
         return f"{self.name}({', '.join([*map(repr, self.args), *options])})"
+
+    def models(self, name):
+        """A report's `predictions` for the column of this name."""
+        return name
+
+
+class QuantileCall(Call):
+    """A metric of an 80% interval or its two quantiles, which are made from one prediction."""
+
+    def on(self, namespace, prediction, **extra):
+        (quantiles,) = self.models(prediction).values()
+        given = [quantiles] if "crps" in self.name else quantiles.values()
+        options = self.options if self.name == "interval_score" else {}
+        return getattr(namespace, self.name)(*given, **options, **extra)
+
+    def models(self, prediction):
+        lower = cs.by_name(prediction) if isinstance(prediction, str) else prediction
+        lower = lower.as_expr() if isinstance(lower, cs.Selector) else lower
+        return {"p": {0.1: prediction, 0.9: lower + 5}}
 
 
 def call(name, *args, **options):
@@ -82,6 +102,13 @@ METRICS = [
     call("d2_pinball", alpha=0.3),
     call("d2_tweedie", power=1.7),
 ]
+QUANTILE_METRICS = [
+    QuantileCall("coverage", (), {"level": 0.8}),
+    QuantileCall("interval_score", (), {"level": 0.8}),
+    QuantileCall("crps", (), {}),
+    QuantileCall("scaled_crps", (), {}),
+]
+SCALED_METRICS = [call(name, season=2) for name in ("mase", "rmsse", "scaled_pinball")]
 
 
 def ids(calls):

@@ -7,20 +7,31 @@ import polars as pl
 import polars.selectors as cs
 import pytest
 from metric_modes import same, score
-from operations import METRICS, STREAMING_METRICS, both_engines, call, ids
+from operations import (
+    METRICS,
+    QUANTILE_METRICS,
+    SCALED_METRICS,
+    STREAMING_METRICS,
+    both_engines,
+    call,
+    ids,
+)
 from polars.exceptions import InvalidOperationError
 
 import polars_scale as ps
 from polars_scale.scores.formulas import FORMULAS
 
-every = pytest.mark.parametrize("op", METRICS, ids=ids(METRICS))
+UNSCALED, STREAMING = METRICS + QUANTILE_METRICS, STREAMING_METRICS + QUANTILE_METRICS
+every = pytest.mark.parametrize("op", UNSCALED, ids=ids(UNSCALED))
 weighted = pytest.mark.parametrize("weights", [None, "w"])
 Y = pl.col("y")
 
 
 def test_the_suite_covers_every_public_method():
     assert (
-        {n for n in dir(Y.metrics) if n[0] != "_"} == {op.name for op in METRICS} == set(FORMULAS)
+        {n for n in dir(Y.metrics) if n[0] != "_"}
+        == {op.name for op in UNSCALED + SCALED_METRICS}
+        == set(FORMULAS)
     )
 
 
@@ -38,7 +49,9 @@ def test_all_interfaces_agree(op, weights, frame):
 def test_groups_equal_each_group_alone(op, weights, frame):
     expr = op.on(Y.metrics, "p", weights=weights)
     alone = {key: part.select(expr).item() for (key,), part in frame.group_by("g")}
-    in_passes = ps.score(frame.lazy(), "y", "p", by="g", metrics={"y": op.text}, weights=weights)
+    in_passes = ps.score(
+        frame.lazy(), "y", op.models("p"), by="g", metrics={"y": op.text}, weights=weights
+    )
     for result in (
         both_engines(frame, lambda f: f.group_by("g").agg(expr).sort("g")),
         both_engines(frame, lambda f: f.select("g", expr.over("g"))),
@@ -132,7 +145,7 @@ def test_a_bad_weight_is_an_error(op, bad, frame):
     for run in (
         lambda: frame.select(expr),
         frame.lazy().group_by("g").agg(expr).collect,
-        lambda: ps.score(frame.lazy(), "y", "p", metrics=op.text, weights="w"),
+        lambda: ps.score(frame.lazy(), "y", op.models("p"), metrics=op.text, weights="w"),
     ):
         with pytest.raises(InvalidOperationError, match=f"weights of column 'y' hold {bad}"):
             run()
@@ -163,7 +176,7 @@ NEED_A_VARIANCE = ("r2", "adjusted_r2", "explained_variance")
 NEED_LOGARITHMS = ("msle", "rmsle", "log_cosh", "_deviance")
 
 
-@pytest.mark.parametrize("op", STREAMING_METRICS, ids=ids(STREAMING_METRICS))
+@pytest.mark.parametrize("op", STREAMING, ids=ids(STREAMING))
 @weighted
 def test_arithmetic_row_terms_call_no_python(op, weights, frame):
     plan = frame.lazy().select(op.on(Y.metrics, "p", weights=weights)).explain()
@@ -171,7 +184,7 @@ def test_arithmetic_row_terms_call_no_python(op, weights, frame):
     assert ("python" in plan) == needs_numpy
 
 
-@pytest.mark.parametrize("op", STREAMING_METRICS, ids=ids(STREAMING_METRICS))
+@pytest.mark.parametrize("op", STREAMING, ids=ids(STREAMING))
 @weighted
 @pytest.mark.parametrize("dtype", [pl.Float64, pl.Int64], ids=str)
 def test_sums_of_row_terms_stream(op, weights, dtype, frame):
@@ -216,3 +229,65 @@ def test_one_truth_for_all_rows(op, weights, frame):
         frame, lambda f: f.select(op.on(pl.lit(2.5).metrics, "p", weights=weights))
     )
     assert same(result.item(), score(frame.with_columns(y=2.5), op, weights=weights))
+
+
+def changed(name, row, value):
+    return lambda frame: frame.with_columns(frame[name].cast(pl.Float64).scatter(row, value))
+
+
+@pytest.mark.parametrize("op", SCALED_METRICS, ids=ids(SCALED_METRICS))
+@weighted
+@pytest.mark.parametrize("missing", ["nan", "drop"])
+@pytest.mark.parametrize(
+    "change",
+    [
+        changed("y", 1, None),
+        changed("y", 1, math.nan),
+        changed("p", 1, None),
+        changed("w", 1, None),
+        lambda frame: frame.with_columns(y=pl.lit(None, pl.Float64)),
+        lambda frame: frame.cast(pl.UInt8),
+        lambda frame: frame.cast(pl.Decimal(20, 0)),
+    ],
+    ids=["null truth", "NaN truth", "no prediction", "no weight", "no rows", "UInt8", "Decimal"],
+)
+def test_a_scaled_metric_keeps_the_rules_of_its_plain_one(op, weights, missing, change):
+    ahead = pl.DataFrame({"t": [7, 8, 9], "y": [9, 2, 5], "p": [4, 8, 6], "w": [1, 2, 3], "g": 0})
+    ahead = change(ahead)
+    # The differences over a season of 2 are 1 and -7: their mean size is 4, and their RMS is 5.
+    past = pl.DataFrame({"t": [4, 1, 3, 2], "y": [1, 3, 4, 8], "g": 0})
+    past = past.cast({name: ahead.schema[name] for name in past.columns})
+    name, scale = {"mase": ("mae", 4), "rmsse": ("rmse", 5)}.get(op.name, ("pinball", 4))
+    expected = score(ahead, call(name), weights=weights, missing=missing)
+    expected = expected and expected / scale
+
+    def as_given(prediction):
+        return {0.5: prediction} if name == "pinball" else prediction
+
+    frame, options = pl.concat([ahead, past], how="diagonal"), {"missing": missing}
+    expr = op.on(
+        Y.metrics, as_given("p"), history=pl.col("t") < 5, order_by="t", weights=weights, **options
+    )
+    results = [
+        both_engines(frame, lambda f: f.select(expr)).item(),
+        both_engines(frame, lambda f: f.group_by("g").agg(expr))[0, 1],
+        both_engines(frame, lambda f: f.select(expr.over("g")))[0, 0],
+        op.on(
+            frame["y"].metrics,
+            as_given(frame["p"]),
+            history=frame["t"] < 5,
+            order_by=frame["t"],
+            weights=weights and frame["w"],
+            **options,
+        ),
+    ]
+    if weights is None:
+        options |= {"series": "g", "order_by": "t", "metrics": op.text}
+        models = {"p": as_given("p")}
+        results += [
+            ahead.metrics.forecast_report("y", models, history=past, **options)[0, 2],
+            ps.score([ahead[:1], ahead[1:]], "y", models, history=[past[:2], past[2:]], **options)[
+                0, 2
+            ],
+        ]
+    assert all(same(result, expected) for result in results), results

@@ -114,7 +114,10 @@ def test_wide_integers(op, weights, types):
 
 def test_wide_integers_of_other_kinds():
     r2 = 1 - 1246 / 5 / np.var([1, 3, 8, 300, 21])
-    for frame in (offset_by(NANOSECONDS, pl.Decimal(38, 0), pl.Int64),):
+    for frame in (
+        offset_by(-NANOSECONDS, pl.Int64, pl.Int64),
+        offset_by(NANOSECONDS, pl.Decimal(38, 0), pl.Int64),
+    ):
         assert score(frame, call("r2")) == pytest.approx(r2)
     assert pl.Series([NANOSECONDS + 3]).metrics.mae(NANOSECONDS + 1) == 2
     assert pl.Series([-1]).metrics.mae(pl.Series([-1 - 2.0**-50])) == 2.0**-50

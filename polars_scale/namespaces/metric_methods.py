@@ -1,25 +1,29 @@
-"""Every metric's method, shared by expressions and Series."""
+"""Every metric's method: those for forecasts, added to those for regression."""
 
-from abc import ABC, abstractmethod
-from typing import Generic, Literal, TypeVar
+from collections.abc import Mapping
 
-from polars_scale.bridge.expressions import Column
-from polars_scale.scores.metric import Metric
+from polars_scale.namespaces.metrics_regression import (
+    Prediction,
+    RegressionMethods,
+    Result,
+    Values,
+    Weights,
+)
+from polars_scale.scores.metric import Metric, by_quantile
+from polars_scale.scores.query import Call, Missing
 
-Result = TypeVar("Result")
-Prediction = Column | list[str] | float
-Weights = Column | None
-Missing = Literal["nan", "drop"]
+Quantiles = Mapping[float, Prediction]
 
 
-class MetricMethods(ABC, Generic[Result]):
+class MetricMethods(RegressionMethods[Result]):
     """The metrics of a truth `y` against a prediction `p`, with the error `e = y - p`.
 
     Parameters
     ----------
     prediction
         A column name, an expression, a Series or a constant. A selector or a list of names
-        gives a result for each, named after it.
+        gives a result for each, named after it. A Series' metrics also take NumPy arrays and
+        lists of numbers.
     weights
         How much each row counts. Rows with a missing truth, or a missing or zero weight, are
         left out.
@@ -28,365 +32,170 @@ class MetricMethods(ABC, Generic[Result]):
         leaves the row out.
     """
 
-    @abstractmethod
-    def _score(
-        self, metric: Metric, prediction: Prediction, weights: Weights, missing: str
-    ) -> Result:
-        """An expression or a number."""
-
-    def mse(
-        self, prediction: Prediction, *, weights: Weights = None, missing: Missing = "nan"
-    ) -> Result:
-        """The mean squared error: `mean(e**2)`.
-
-        Use it as the loss whose best prediction is the mean.
-
-        Examples
-        --------
-        >>> pl.Series([2, 4, 10]).metrics.mse(pl.Series([3, 4, 7]))
-        3.3333...
-        """
-        return self._score(Metric.of("mse"), prediction, weights, missing)
-
-    def rmse(
-        self, prediction: Prediction, *, weights: Weights = None, missing: Missing = "nan"
-    ) -> Result:
-        """The root mean squared error: `sqrt(mean(e**2))`.
-
-        Use it when large errors cost more than in proportion. It is in the truth's units.
-
-        Examples
-        --------
-        >>> pl.Series([2, 4, 10]).metrics.rmse(pl.Series([3, 4, 7]))
-        1.8257...
-        """
-        return self._score(Metric.of("rmse"), prediction, weights, missing)
-
-    def mae(
-        self, prediction: Prediction, *, weights: Weights = None, missing: Missing = "nan"
-    ) -> Result:
-        """The mean absolute error: `mean(abs(e))`.
-
-        Use it when each unit of error costs the same. Its best prediction is the median.
-
-        Examples
-        --------
-        >>> pl.Series([2, 4, 10]).metrics.mae(pl.Series([3, 4, 7]))
-        1.3333...
-        """
-        return self._score(Metric.of("mae"), prediction, weights, missing)
-
-    def msle(
-        self, prediction: Prediction, *, weights: Weights = None, missing: Missing = "nan"
-    ) -> Result:
-        """The mean squared logarithmic error: `mean((log1p(y) - log1p(p))**2)`.
-
-        Use it as the loss behind `rmsle`. Values must be above -1.
-
-        Examples
-        --------
-        >>> pl.Series([2, 4, 10]).metrics.msle(pl.Series([3, 4, 7]))
-        0.0613...
-        """
-        return self._score(Metric.of("msle"), prediction, weights, missing)
-
-    def rmsle(
-        self, prediction: Prediction, *, weights: Weights = None, missing: Missing = "nan"
-    ) -> Result:
-        """The root mean squared logarithmic error: `sqrt(msle)`.
-
-        Use it when ratios matter, across magnitudes. Values must be above -1.
-
-        Examples
-        --------
-        >>> pl.Series([2, 4, 10]).metrics.rmsle(pl.Series([3, 4, 7]))
-        0.2477...
-        """
-        return self._score(Metric.of("rmsle"), prediction, weights, missing)
-
-    def r2(
-        self, prediction: Prediction, *, weights: Weights = None, missing: Missing = "nan"
-    ) -> Result:
-        """The coefficient of determination: `1 - mse / var(y)`.
-
-        Use it to compare a model with predicting the mean, which scores 0.
-
-        Examples
-        --------
-        >>> pl.Series([2, 4, 10]).metrics.r2(pl.Series([3, 4, 7]))
-        0.7115...
-        """
-        return self._score(Metric.of("r2"), prediction, weights, missing)
-
-    def adjusted_r2(
+    def mase(
         self,
         prediction: Prediction,
         *,
-        n_features: int,
+        history: Values,
+        order_by: Values | None,
+        season: int = 1,
+        skip_leading_zeros: bool = False,
         weights: Weights = None,
         missing: Missing = "nan",
     ) -> Result:
-        """R² less a charge for features: `1 - (1 - r2) * (n - 1) / (n - n_features - 1)`.
+        """The mean absolute scaled error: `mae / mean(abs(d))` (Hyndman and Koehler, 2006).
 
-        Use it to compare linear models of different sizes on their training rows. `n` counts
-        rows, whatever their weights. The result is null unless `n > n_features + 1`.
+        Use it to compare forecasts across series of different sizes. `d` is the history's
+        `y[t] - y[t - season]`, the error of the seasonal naive forecast. A `d` with a missing end
+        is left out. With no `d`, or a scale of 0, the result is null.
+
+        Parameters
+        ----------
+        history
+            A Boolean column or expression. Its rows give the scale, whatever their weights, and
+            the other rows are scored.
+        order_by
+            The time, or None if the rows are in time order. The history must not repeat a time.
+        season
+            The length of a season, in rows.
+        skip_leading_zeros
+            Start the history at its first value that is not 0, as the M5 competition does.
 
         Examples
         --------
-        >>> pl.Series([2, 4, 10]).metrics.adjusted_r2(pl.Series([3, 4, 7]), n_features=1)
-        0.4230...
+        >>> frame = pl.DataFrame({"day": [1, 2, 3, 4], "y": [2, 6, 4, 9], "p": [None] * 3 + [3]})
+        >>> score = pl.col("y").metrics.mase("p", history=pl.col("day") <= 3, order_by="day")
+        >>> frame.select(score).item()
+        2.0
         """
-        return self._score(
-            Metric.of("adjusted_r2", n_features=n_features), prediction, weights, missing
-        )
+        metric = Metric.of("mase", season=season, skip_leading_zeros=skip_leading_zeros)
+        return self._score(Call(metric, {0.5: prediction}, weights, missing, history, order_by))
 
-    def explained_variance(
-        self, prediction: Prediction, *, weights: Weights = None, missing: Missing = "nan"
+    def rmsse(
+        self,
+        prediction: Prediction,
+        *,
+        history: Values,
+        order_by: Values | None,
+        season: int = 1,
+        skip_leading_zeros: bool = False,
+        weights: Weights = None,
+        missing: Missing = "nan",
     ) -> Result:
-        """The share of variance explained: `1 - var(e) / var(y)`.
+        """The root mean squared scaled error: `sqrt(mse / mean(d**2))`, with `d` as in `mase`.
 
-        Use it in place of `r2` when a constant offset does no harm.
+        Use it in place of `mase` for sparse demand, where the median forecast is 0.
 
         Examples
         --------
-        >>> pl.Series([2, 4, 10]).metrics.explained_variance(pl.Series([3, 4, 7]))
-        0.75
-        """
-        return self._score(Metric.of("explained_variance"), prediction, weights, missing)
-
-    def median_ae(
-        self, prediction: Prediction, *, weights: Weights = None, missing: Missing = "nan"
-    ) -> Result:
-        """The median absolute error: `median(abs(e))`.
-
-        Use it for the typical error, whatever the outliers do.
-
-        Examples
-        --------
-        >>> pl.Series([2, 4, 10]).metrics.median_ae(pl.Series([3, 4, 7]))
-        1.0
-        """
-        return self._score(Metric.of("median_ae"), prediction, weights, missing)
-
-    def max_error(
-        self, prediction: Prediction, *, weights: Weights = None, missing: Missing = "nan"
-    ) -> Result:
-        """The worst error: `max(abs(e))`.
-
-        Use it when there is a tolerance to keep. Weights only decide which rows count.
-
-        Examples
-        --------
-        >>> pl.Series([2, 4, 10]).metrics.max_error(pl.Series([3, 4, 7]))
+        >>> past = [True, True, True, False]
+        >>> pl.Series([2, 4, 2, 9]).metrics.rmsse(3, history=past, order_by=None)
         3.0
         """
-        return self._score(Metric.of("max_error"), prediction, weights, missing)
+        metric = Metric.of("rmsse", season=season, skip_leading_zeros=skip_leading_zeros)
+        return self._score(Call(metric, {0.5: prediction}, weights, missing, history, order_by))
 
-    def mape(
-        self, prediction: Prediction, *, weights: Weights = None, missing: Missing = "nan"
-    ) -> Result:
-        """The mean absolute percentage error, as a fraction: `mean(abs(e) / abs(y))`.
-
-        Use it on truths far from zero. A zero truth gives inf, unless its error is zero too.
-
-        Examples
-        --------
-        >>> pl.Series([2, 4, 10]).metrics.mape(pl.Series([3, 4, 7]))
-        0.2666...
-        """
-        return self._score(Metric.of("mape"), prediction, weights, missing)
-
-    def smape(
-        self, prediction: Prediction, *, weights: Weights = None, missing: Missing = "nan"
-    ) -> Result:
-        """The symmetric MAPE, from 0 to 2: `mean(2 * abs(e) / (abs(y) + abs(p)))`.
-
-        Use it for a relative error that stays finite at zero. 0 / 0 counts as 0.
-
-        Examples
-        --------
-        >>> pl.Series([2, 4, 10]).metrics.smape(pl.Series([3, 4, 7]))
-        0.2509...
-        """
-        return self._score(Metric.of("smape"), prediction, weights, missing)
-
-    def wape(
-        self, prediction: Prediction, *, weights: Weights = None, missing: Missing = "nan"
-    ) -> Result:
-        """The weighted absolute percentage error: `sum(abs(e)) / sum(abs(y))`.
-
-        Use it for demand with zeros: it is the error as a share of the volume.
-
-        Examples
-        --------
-        >>> pl.Series([2, 4, 10]).metrics.wape(pl.Series([3, 4, 7]))
-        0.25
-        """
-        return self._score(Metric.of("wape"), prediction, weights, missing)
-
-    def bias(
-        self, prediction: Prediction, *, weights: Weights = None, missing: Missing = "nan"
-    ) -> Result:
-        """The mean over-prediction: `mean(p - y)`.
-
-        Use it to see whether a model runs high (above 0) or low.
-
-        Examples
-        --------
-        >>> pl.Series([2, 4, 10]).metrics.bias(pl.Series([3, 4, 7]))
-        -0.6666...
-        """
-        return self._score(Metric.of("bias"), prediction, weights, missing)
-
-    def pinball(
+    def coverage(
         self,
-        prediction: Prediction,
+        lower: Prediction,
+        upper: Prediction,
         *,
-        alpha: float = 0.5,
         weights: Weights = None,
         missing: Missing = "nan",
     ) -> Result:
-        """The quantile loss: `mean(max(alpha * e, (alpha - 1) * e))`.
+        """The share of truths in an interval, ends included: `mean(lower <= y <= upper)`.
 
-        Use it to score a forecast of the quantile `alpha`, from 0 to 1.
+        Use it to check that an 80% interval holds about 80% of the truths. It needs
+        `lower <= upper`.
 
         Examples
         --------
-        >>> pl.Series([2, 4, 10]).metrics.pinball(pl.Series([3, 4, 7]), alpha=0.9)
-        0.9333...
+        >>> pl.Series([2, 4, 10, 5]).metrics.coverage([1, 4, 5, 3], [3, 6, 9, 8])
+        0.75
         """
-        return self._score(Metric.of("pinball", alpha=alpha), prediction, weights, missing)
+        metric = Metric("coverage", {"level": None})  # only a report needs it, to find the ends
+        return self._score(Call(metric, {0: lower, 1: upper}, weights, missing))
 
-    def huber(
+    def interval_score(
         self,
-        prediction: Prediction,
+        lower: Prediction,
+        upper: Prediction,
         *,
-        delta: float = 1.0,
+        level: float,
         weights: Weights = None,
         missing: Missing = "nan",
     ) -> Result:
-        """The mean Huber loss: `e**2 / 2` up to `delta`, then `delta * (abs(e) - delta / 2)`.
+        """The Winkler score: `mean(upper - lower + 2 / (1 - level) * distance outside)`.
 
-        Use it for a squared error that outliers do not dominate.
+        Use it to compare central intervals of the same `level`, such as 0.8. Unlike `coverage`,
+        it cannot be improved by widening them. It needs `lower <= upper`.
 
         Examples
         --------
-        >>> pl.Series([2, 4, 10]).metrics.huber(pl.Series([3, 4, 7]), delta=2)
-        1.5
+        >>> pl.Series([2, 10]).metrics.interval_score([1, 5], [3, 9], level=0.5)
+        5.0
         """
-        return self._score(Metric.of("huber", delta=delta), prediction, weights, missing)
+        metric = Metric.of("interval_score", level=level)
+        return self._score(Call(metric, {0: lower, 1: upper}, weights, missing))
 
-    def log_cosh(
-        self, prediction: Prediction, *, weights: Weights = None, missing: Missing = "nan"
+    def crps(
+        self, quantiles: Quantiles, *, weights: Weights = None, missing: Missing = "nan"
     ) -> Result:
-        """A smooth Huber loss: `mean(log(cosh(e)))`.
+        """The continuous ranked probability score: twice the mean `pinball` over the quantiles.
 
-        Use it to score a model that was trained on this loss.
+        Use it to score a whole forecast distribution, in the truth's units. It nears the true
+        CRPS as evenly spaced quantiles are added, so compare models on the same quantiles.
+
+        Parameters
+        ----------
+        quantiles
+            The prediction of each quantile, as in `{0.1: "q10", 0.5: "q50", 0.9: "q90"}`.
 
         Examples
         --------
-        >>> pl.Series([2, 4, 10]).metrics.log_cosh(pl.Series([3, 4, 7]))
-        0.9143...
+        >>> pl.Series([2, 10]).metrics.crps({0.25: [1, 5], 0.75: [3, 9]})
+        1.25
         """
-        return self._score(Metric.of("log_cosh"), prediction, weights, missing)
+        metric = Metric.of("crps")
+        return self._score(Call(metric, by_quantile("quantiles", quantiles), weights, missing))
 
-    def poisson_deviance(
-        self, prediction: Prediction, *, weights: Weights = None, missing: Missing = "nan"
+    def scaled_crps(
+        self, quantiles: Quantiles, *, weights: Weights = None, missing: Missing = "nan"
     ) -> Result:
-        """The Poisson deviance: `mean(2 * (y * log(y / p) - y + p))`.
+        """The CRPS as a share of the truth's size: `crps / mean(abs(y))`.
 
-        Use it for counts. It needs `y >= 0` and `p > 0`.
-
-        Examples
-        --------
-        >>> pl.Series([2, 4, 10]).metrics.poisson_deviance(pl.Series([3, 4, 7]))
-        0.5038...
-        """
-        return self._score(Metric.of("poisson_deviance"), prediction, weights, missing)
-
-    def gamma_deviance(
-        self, prediction: Prediction, *, weights: Weights = None, missing: Missing = "nan"
-    ) -> Result:
-        """The Gamma deviance: `mean(2 * (log(p / y) + y / p - 1))`.
-
-        Use it for positive amounts whose errors grow with their size. It needs `y, p > 0`.
+        Use it as `wape` for quantile forecasts. If every truth is 0, the result is null.
 
         Examples
         --------
-        >>> pl.Series([2, 4, 10]).metrics.gamma_deviance(pl.Series([3, 4, 7]))
-        0.0960...
+        >>> pl.Series([2, 10]).metrics.scaled_crps({0.25: [1, 5], 0.75: [3, 9]})
+        0.2083...
         """
-        return self._score(Metric.of("gamma_deviance"), prediction, weights, missing)
+        metric = Metric.of("scaled_crps")
+        return self._score(Call(metric, by_quantile("quantiles", quantiles), weights, missing))
 
-    def tweedie_deviance(
+    def scaled_pinball(
         self,
-        prediction: Prediction,
+        quantiles: Quantiles,
         *,
-        power: float = 0,
+        history: Values,
+        order_by: Values | None,
+        season: int = 1,
+        skip_leading_zeros: bool = False,
         weights: Weights = None,
         missing: Missing = "nan",
     ) -> Result:
-        """The Tweedie deviance: `mean(2 * integral of (y - t) / t**power from p to y)`.
+        """The mean `pinball` over the quantiles, divided by `mean(abs(d))` as in `mase`.
 
-        Use a power between 1 and 2 for amounts with many zeros, such as claims. Power 0 is `mse`,
-        1 is Poisson and 2 is Gamma; there is none between 0 and 1. Any power but 0 needs `p > 0`.
-        From 1 it needs `y >= 0`, and from 2 `y > 0`.
+        Use it as `mase` for quantile forecasts, as the M5 competition does.
 
         Examples
         --------
-        >>> pl.Series([2, 4, 10]).metrics.tweedie_deviance(pl.Series([3, 4, 7]), power=1.5)
-        0.2122...
+        >>> past = [True, True, True, False]
+        >>> y = pl.Series([2, 4, 2, 9])
+        >>> y.metrics.scaled_pinball({0.25: 1, 0.75: 5}, history=past, order_by=None)
+        1.25
         """
-        return self._score(Metric.of("tweedie_deviance", power=power), prediction, weights, missing)
-
-    def d2_absolute_error(
-        self, prediction: Prediction, *, weights: Weights = None, missing: Missing = "nan"
-    ) -> Result:
-        """The share of absolute error explained: `1 - mae / mae(median(y))`.
-
-        Use it as `r2` for a model of the median.
-
-        Examples
-        --------
-        >>> pl.Series([2, 4, 10]).metrics.d2_absolute_error(pl.Series([3, 4, 7]))
-        0.5
-        """
-        return self._score(Metric.of("d2_absolute_error"), prediction, weights, missing)
-
-    def d2_pinball(
-        self,
-        prediction: Prediction,
-        *,
-        alpha: float = 0.5,
-        weights: Weights = None,
-        missing: Missing = "nan",
-    ) -> Result:
-        """The share of quantile loss explained: `1 - pinball / pinball(quantile(y, alpha))`.
-
-        Use it as `r2` for a model of the quantile `alpha`.
-
-        Examples
-        --------
-        >>> pl.Series([2, 4, 10]).metrics.d2_pinball(pl.Series([3, 4, 7]), alpha=0.9)
-        -1.0000...
-        """
-        return self._score(Metric.of("d2_pinball", alpha=alpha), prediction, weights, missing)
-
-    def d2_tweedie(
-        self,
-        prediction: Prediction,
-        *,
-        power: float = 0,
-        weights: Weights = None,
-        missing: Missing = "nan",
-    ) -> Result:
-        """The share of deviance explained: `1 - deviance / deviance(mean(y))`.
-
-        Use it as `r2` for a Poisson, Gamma or Tweedie model.
-
-        Examples
-        --------
-        >>> pl.Series([2, 4, 10]).metrics.d2_tweedie(pl.Series([3, 4, 7]), power=1)
-        0.7618...
-        """
-        return self._score(Metric.of("d2_tweedie", power=power), prediction, weights, missing)
+        metric = Metric.of("scaled_pinball", season=season, skip_leading_zeros=skip_leading_zeros)
+        predictions = by_quantile("quantiles", quantiles)
+        return self._score(Call(metric, predictions, weights, missing, history, order_by))

@@ -11,5 +11,6 @@ except ImportError as error:
     raise missing_extra("polars_scale.plot", "plot") from error
 
 from polars_scale.plot.columns import distributions, errors
+from polars_scale.plot.scores import calibration, scores
 
-__all__ = ["distributions", "errors"]
+__all__ = ["calibration", "distributions", "errors", "scores"]

@@ -13,6 +13,7 @@ from polars_scale.bridge.columns import to_series
 from polars_scale.kernels.rows import Array, Group
 from polars_scale.kernels.segments import Segments
 from polars_scale.keys import KeyIndex
+from polars_scale.reports.batches import Needed
 from polars_scale.reports.report import Report
 from polars_scale.scheduler.passes import Stream, learn
 from polars_scale.scheduler.table import Table
@@ -22,14 +23,11 @@ from polars_scale.statistics.requests import Additive, Request
 from polars_scale.statistics.sample import Sample, Task
 
 
-def in_passes(
-    table: Table, index: KeyIndex | None, report: Report, columns: list[str], numbers: list[str]
-) -> pl.DataFrame:
-    """The report's cells, a row a group."""
-    recorder = _Recorder()
-    cells = report.named(report.cells(recorder))
-    results = learn(table, index, _Reader(report, columns, numbers), list(recorder.tasks.values()))
-    return pl.DataFrame(dict(zip(recorder.tasks, results, strict=True))).select(cells)
+def in_passes(table: Table, index: KeyIndex | None, report: Report, needed: Needed) -> pl.DataFrame:
+    """The report's cells, with a row for each group."""
+    cells = report.cells(recorder := _Recorder())
+    results = learn(table, index, _Reader(report, *needed), list(recorder.tasks.values()))
+    return pl.DataFrame(dict(zip(recorder.tasks, results, strict=True))).with_columns(cells)
 
 
 class _Recorder:
@@ -101,7 +99,7 @@ class _Reader:
             expr.alias(f"{i} {j}") for i, pair in enumerate(inputs) for j, expr in enumerate(pair)
         )
         terms = batch.lazy().select(exprs).collect(engine="in-memory")
-        truth = next(iter(self.report.models.values())).truth.name
+        truth = self.report.truth.name
         streams = []
         for i, pair in enumerate(inputs):
             term, weight = terms[f"{i} 0"], terms[f"{i} 1"] if pair[1:] else None

@@ -1,128 +1,206 @@
-"""Many metrics for many predictions, as one long table."""
+"""Many metrics for many models, each over the pooled rows of a group."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Literal, NamedTuple, get_args
 
 import polars as pl
 
 from polars_scale import arguments
 from polars_scale.bridge.expressions import column, to_expr
-from polars_scale.bridge.selection import Columns, key_names, one_column, resolve
+from polars_scale.bridge.selection import key_names, one_column
 from polars_scale.bridge.unstable import Typed
+from polars_scale.kernels.naive import Naive
+from polars_scale.reports.comparison import Comparison, Resampled
+from polars_scale.reports.layout import Layout, cell, key, unless_absent
+from polars_scale.reports.models import Model, Predictions, models_of
 from polars_scale.scores.aggregates import Aggregates, QueryAggregates
 from polars_scale.scores.metric import Metric
 from polars_scale.scores.pairs import NAN, Inputs, Pairs
+from polars_scale.scores.resampled import NotASumError, ResampledAggregates
 
 DEFAULT_METRICS = ("rmse", "mae", "rmsle", "r2", "wape", "bias")
 ReportMissing = Literal["nan", "drop", "common"]
 REPORT_MISSING: tuple[str, ...] = get_args(ReportMissing)
 Metrics = str | Sequence[str] | Mapping[str, str]
+Keys = str | Sequence[str] | None
+
+
+class Options(NamedTuple):
+    """The arguments that every report takes, as they were given."""
+
+    truth: str | pl.Expr
+    predictions: Predictions
+    by: Keys
+    metrics: Metrics | None
+    missing: str
+    baseline: str | None
+    confidence: float | None
+    n_resamples: int
+    seed: int
+    resample: Keys
 
 
 class Report(NamedTuple):
-    """A report whose columns are resolved."""
+    """The arguments of a report, checked and resolved against a schema."""
 
     by: list[str]
-    models: dict[str, Inputs]
+    truth: Typed
+    weights: Typed | None
+    models: dict[str, Model]
     metrics: dict[str, Metric]
     missing: str
+    comparison: Comparison
 
     @classmethod
     def of(
         cls,
+        operation: str,
         schema: pl.Schema,
-        truth: str | pl.Expr,
-        predictions: Columns,
-        by: str | Sequence[str] | None,
-        metrics: Metrics | None,
+        options: Options,
         weights: str | pl.Expr | None,
-        missing: str,
         never_selected: Collection[str] = (),
+        naive: Naive | None = None,
     ) -> Report:
-        """Check the arguments against a schema."""
-        arguments.choice("missing", missing, REPORT_MISSING)
-        keys, parsed = key_names("report", schema, by), _parsed(metrics)
-        names = [*keys, "prediction", "n", "n_missing", *parsed]
-        if repeated := sorted({name for name in names if names.count(name) > 1}):
-            raise ValueError(f"the report would have two columns named {repeated[0]!r}; rename one")
-        actual = one_column("truth", to_expr("truth", truth), schema)
+        """Scaled metrics are refused unless there is a history, and so a `naive` forecast."""
+        arguments.choice("missing", options.missing, REPORT_MISSING)
+        by, units = (key_names(operation, schema, keys) for keys in (options.by, options.resample))
+        truth = one_column("truth", to_expr("truth", options.truth), schema)
         weight = (
             None if weights is None else one_column("weights", to_expr("weights", weights), schema)
         )
-        taken = [*never_selected, *keys, actual.name, *([weight.name] if weight else [])]
+        taken = [*never_selected, *by, *units, truth.name, *([weight.name] if weight else [])]
+        models = models_of(operation, schema, options.predictions, taken)
+        comparison = Comparison.of(
+            list(models),
+            options.baseline,
+            options.confidence,
+            options.n_resamples,
+            options.seed,
+            units,
+        )
+        metrics = _parsed(options.metrics, naive)
+        return cls(by, truth, weight, models, metrics, options.missing, comparison)
+
+    @property
+    def layout(self) -> Layout:
+        """Its columns."""
+        counts, suffixes = ["n", "n_missing"], self.comparison.suffixes
+        return Layout(self.by, list(self.models), counts, list(self.metrics), suffixes)
+
+    @property
+    def inputs(self) -> list[Typed]:
+        """The truth, the predictions and any weights."""
+        predictions = (typed for model in self.models.values() for typed in model.columns.values())
+        return [self.truth, *predictions, *([self.weights] if self.weights else [])]
+
+    def with_inputs(self, change: Callable[[Typed], Typed]) -> Report:
+        """The report on other columns. `change` is called in the order of `inputs`."""
+        truth = change(self.truth)
         models = {
-            name: Inputs(actual, Typed(column(name), schema[name], name), weight)
-            for name in sorted(resolve("report", schema, predictions, never=taken))
+            name: model._replace(columns={q: change(typed) for q, typed in model.columns.items()})
+            for name, model in self.models.items()
         }
-        return cls(keys, models, parsed, missing)
+        weights = change(self.weights) if self.weights else None
+        return self._replace(truth=truth, models=models, weights=weights)
 
     def retyped(self, schema: pl.Schema) -> Report:
         """For rows whose types may differ from those that the report was made for."""
-        truth, _, weights, _ = next(iter(self.models.values()))
-        truth = one_column("truth", truth.expr, schema)
-        weights = weights and one_column("weights", weights.expr, schema)
-        models = {
-            name: Inputs(truth, inputs.prediction._replace(dtype=schema[name]), weights)
-            for name, inputs in self.models.items()
-        }
-        return self._replace(models=models)
+        return self.with_inputs(
+            lambda typed: typed._replace(dtype=one_column(typed.name, typed.expr, schema).dtype)
+        )
 
-    def cells(self, aggregates: Aggregates) -> list[list[pl.Expr]]:
-        """For each model: its counts, then its metrics."""
-        rows = []
-        every = tuple(inputs.prediction for inputs in self.models.values())
-        for inputs in self.models.values():
-            required = {"nan": (), "drop": (inputs.prediction,), "common": every}[self.missing]
-            inputs = inputs._replace(required=required)
-            pairs = Pairs("report", inputs, aggregates, strict=False)
-            scores = [m.score(inputs, aggregates, strict=False) for m in self.metrics.values()]
-            rows.append([pairs.n, pairs.n_missing, *scores])
-        return rows
+    def on_columns(self) -> tuple[dict[str, pl.Expr], Report]:
+        """Each input as a new column, and the report that reads those columns."""
+        columns: dict[str, pl.Expr] = {}
 
-    def in_query(self, frame: pl.LazyFrame) -> pl.LazyFrame:
-        """The report, from one scan."""
-        aggregates = QueryAggregates()
-        cells = self.cells(aggregates)
-        keys = [column(name).alias(f"key {i}") for i, name in enumerate(self.by)]
-        return self.arranged(aggregates.of(frame, keys).with_columns(self.named(cells)))
+        def as_column(typed: Typed) -> Typed:
+            columns[name := f"polars_scale input {len(columns)}"] = typed.expr
+            return typed._replace(expr=pl.col(name))
 
-    @staticmethod
-    def named(cells: list[list[pl.Expr]]) -> list[pl.Expr]:
-        """The cells as the columns of a wide table."""
-        return [cell.alias(f"{i} {j}") for i, row in enumerate(cells) for j, cell in enumerate(row)]
+        return columns, self.with_inputs(as_column)
 
-    def arranged(self, wide: pl.LazyFrame) -> pl.LazyFrame:
-        """From a row a group (columns "key 0", ... and the named cells) to the long table."""
-        rows = []
-        for i, model in enumerate(self.models):
-            n, n_missing = (pl.col(f"{i} {j}").cast(pl.Int64) for j in (0, 1))
-            # Null sorts first, so a model that predicted nothing gets NaN, which sorts last.
-            failed = (n == 0) & (n_missing > 0)
-            scores = [
-                pl.when(failed).then(NAN).otherwise(pl.col(f"{i} {j}")).alias(f"score {j}")
-                for j in range(2, 2 + len(self.metrics))
-            ]
-            rows.append(
-                pl.struct(pl.lit(model).alias("model"), n.alias("n"), n_missing.alias("m"), *scores)
-            )
-        keys = [f"key {i}" for i in range(len(self.by))]
-        long = (wide.sort(keys) if keys else wide).select(*keys, row=pl.concat_list(rows))
-        long = long.explode("row").unnest("row")
-        names = [*self.by, "prediction", "n", "n_missing", *self.metrics]
-        return long.select(pl.nth(i).alias(name) for i, name in enumerate(names))
+    def pairs(self, model: Model, aggregates: Aggregates) -> Pairs:
+        """The rows that count for a model."""
+        return Pairs("report", self._inputs_of(model), aggregates, strict=False)
+
+    def _inputs_of(self, model: Model) -> Inputs:
+        rivals = {"nan": [], "drop": [model], "common": list(self.models.values())}[self.missing]
+        required = tuple(typed for rival in rivals for typed in rival.columns.values())
+        return Inputs(self.truth, model.columns, self.weights, required)
+
+    def _score(
+        self, model: Model, metric: Metric, aggregates: Aggregates, *, checked: bool = True
+    ) -> pl.Expr:
+        if (predictions := model.read_by(metric)) is None:
+            return pl.lit(NAN)
+        scales = None if metric.naive is None else pl.col(scales_column(metric.naive))
+        inputs = self._inputs_of(model)._replace(predictions=predictions, scales=scales)
+        return metric.score(inputs, aggregates, strict=False, checked=checked)
+
+    def cells(self, aggregates: Aggregates) -> list[pl.Expr]:
+        """The counts and scores of the wide form, and any constants that resampling needs."""
+        cells = []
+        for i, model in enumerate(self.models.values()):
+            pairs = self.pairs(model, aggregates)
+            n, n_missing = pairs.n, pairs.n_missing
+            cells += [n.alias(cell(i, "n")), n_missing.alias(cell(i, "n_missing"))]
+            for name, metric in self.metrics.items():
+                score = unless_absent(self._score(model, metric, aggregates), n, n_missing)
+                cells.append(score.alias(cell(i, name)))
+        if self.comparison.confidence is not None:
+            self.resampled(sums := ResampledAggregates(aggregates))
+            cells += sums.constants
+        return cells
+
+    def resampled(self, sums: ResampledAggregates) -> dict[tuple[int, str], Resampled]:
+        """Each model's scores in one resample. The data itself has already been checked."""
+        scores = {}
+        for i, model in enumerate(self.models.values()):
+            n = self.pairs(model, sums).n
+            for name, metric in self.metrics.items():
+                try:
+                    scores[i, name] = Resampled(self._score(model, metric, sums, checked=False), n)
+                except NotASumError:
+                    raise ValueError(
+                        f"{metric.name} is not a function of sums, so it has no confidence "
+                        "interval here; leave it out, or report it without confidence="
+                    ) from None
+        return scores
+
+    def wide(self, frame: pl.LazyFrame) -> pl.LazyFrame:
+        """The wide form, from one scan."""
+        cells = self.cells(aggregates := QueryAggregates())
+        keys = [column(name).alias(key(i)) for i, name in enumerate(self.by)]
+        return aggregates.of(frame, keys).with_columns(cells)
+
+    @property
+    def differences(self) -> list[pl.Expr]:
+        """The cells that compare each model with the baseline."""
+        return self.comparison.differences(len(self.models), self.metrics)
 
 
-def _parsed(metrics: Metrics | None) -> dict[str, Metric]:
+def scales_column(naive: Naive) -> str:
+    """The column of the wide form that must hold the scales from a naive forecast."""
+    return f"scales {naive.season} {naive.skip_leading_zeros}"
+
+
+def _parsed(metrics: Metrics | None, naive: Naive | None) -> dict[str, Metric]:
     if not isinstance(metrics, Mapping):
         texts = [metrics] if isinstance(metrics, str) else metrics
         texts = DEFAULT_METRICS if texts is None else arguments.sequence("metrics", texts)
-        return _non_empty([(text, Metric.parse(text)) for text in texts])
-    return _non_empty([(name, Metric.parse(text)) for name, text in metrics.items()])
-
-
-def _non_empty(metrics: list[tuple[str, Metric]]) -> dict[str, Metric]:
-    if not metrics:
+        named = [(text, text) for text in texts]
+    else:
+        named = list(metrics.items())
+    defaults = {} if naive is None else naive._asdict()
+    parsed = [(name, Metric.parse(text, **defaults)) for name, text in named]
+    if not parsed:
         raise ValueError("metrics must name at least one metric")
-    return dict(metrics)
+    for _, metric in parsed:
+        if metric.naive is not None and naive is None:
+            raise ValueError(
+                f"{metric.name} is scaled by each series' history; use forecast_report, "
+                "with series=, order_by= and history="
+            )
+    return dict(parsed)

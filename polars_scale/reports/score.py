@@ -1,4 +1,4 @@
-"""The report, for files and clusters."""
+"""The reports, for files and clusters."""
 
 from __future__ import annotations
 
@@ -8,32 +8,44 @@ from typing import Any
 
 import polars as pl
 
-from polars_scale.bridge.columns import is_number
-from polars_scale.bridge.expressions import to_expr
-from polars_scale.bridge.selection import Columns, columns_read, listed, require_columns
 from polars_scale.files.sources import Source
-from polars_scale.keys import KeyIndex
-from polars_scale.reports.in_passes import in_passes
-from polars_scale.reports.report import Metrics, Report, ReportMissing
+from polars_scale.reports.forecasts import ForecastOptions, forecasts_in_table
+from polars_scale.reports.models import Predictions
+from polars_scale.reports.pooled import pooled_in_table
+from polars_scale.reports.report import Keys, Metrics, Options, ReportMissing
 from polars_scale.scheduler.table import Table
 
 
 def score(
     source: Source,
     truth: str | pl.Expr,
-    predictions: Columns,
+    predictions: Predictions,
     *,
-    by: str | Sequence[str] | None = None,
+    by: Keys = None,
     metrics: Metrics | None = None,
     weights: str | pl.Expr | None = None,
     missing: ReportMissing = "nan",
+    baseline: str | None = None,
+    confidence: float | None = None,
+    n_resamples: int = 1000,
+    seed: int = 0,
+    resample: Keys = None,
+    series: Keys = None,
+    order_by: str | None = None,
+    history: Source | None = None,
+    season: int = 1,
+    skip_leading_zeros: bool = False,
+    cutoff: str | None = None,
+    series_weights: str | pl.Expr | None = None,
+    levels: Sequence[Sequence[str]] | None = None,
     executor: Executor | None = None,
     progress: bool | None = None,
     read_options: Mapping[str, Any] | None = None,
 ) -> pl.DataFrame:
     """`frame.metrics.report`, in bounded memory, for any source that `fit` takes.
 
-    The other arguments are those of `report` and of `fit`.
+    With `series` it is `frame.metrics.forecast_report`. That holds the columns of the forecasts
+    in memory, but not the history. The other arguments are those of the reports and of `fit`.
 
     Examples
     --------
@@ -41,26 +53,23 @@ def score(
     >>> ps.score(parts, "y", "p", metrics=["mae", "median_ae"]).rows()
     [('p', 3, 0, 3.0, 1.0)]
     """
-    with Table("score", source, executor, progress, read_options) as table:
-        chosen = listed(predictions)
-        given = [item for item in (truth, weights, *chosen) if item is not None]
-        schema = table.schema(given, by)
-        require_columns("score", schema, (item for item in given if isinstance(item, str)))
-        report = Report.of(
-            schema, truth, predictions, by, metrics, weights, missing, table.never_selected
-        )
-        if (frame := table.in_memory) is not None:
-            return report.in_query(frame.lazy()).collect()
+    options = Options(
+        truth, predictions, by, metrics, missing, baseline, confidence, n_resamples, seed, resample
+    )
+    forecast = ForecastOptions(
+        series, order_by, history, season, skip_leading_zeros, cutoff, series_weights, levels
+    )
+    if series is None:
+        for name, value, unset in zip(forecast._fields, forecast, ForecastOptions(), strict=True):
+            if type(value) is not type(unset) or value != unset:
+                raise ValueError(f"{name} is an option for forecasts; pass series= and order_by=")
+    elif weights is not None:
+        raise ValueError("forecasts are weighted by series; pass series_weights= for weights=")
 
-        keys = table.groups(report.by)[0] if report.by else None
-        index = None if keys is None else KeyIndex(keys)
-        exprs = [to_expr("column", item) for item in (truth, weights) if item is not None]
-        table.require_rowwise(exprs, schema)
-        needed = list(dict.fromkeys([*columns_read(exprs, schema), *report.models]))
-        numbers = [name for name in needed if is_number(schema[name])]
-        with table.partitions[0].scan(numbers) as first:  # a text file's integers stay integers
-            report = report.retyped(pl.Schema({**schema, **first.collect_schema()}))
-        wide = in_passes(table, index, report, needed, numbers)
+    def opened(source: Source) -> Table:
+        return Table("score", source, executor, progress, read_options)
 
-    key_columns = [] if keys is None else [key.alias(f"key {i}") for i, key in enumerate(keys)]
-    return report.arranged(wide.with_columns(key_columns).lazy()).collect()
+    with opened(source) as table:
+        if series is None:
+            return pooled_in_table(table, options, weights)
+        return forecasts_in_table(table, options, forecast, opened)

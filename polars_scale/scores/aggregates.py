@@ -51,7 +51,8 @@ class Aggregates(Protocol):
 class Names:
     """A column name for each distinct statistic, so that it is computed once."""
 
-    def __init__(self) -> None:
+    def __init__(self, prefix: str = "statistic") -> None:
+        self._prefix = prefix
         self.inputs: dict[str, Sequence[pl.Expr]] = {}
         self._by_hash: dict[Hashable, list[str]] = {}
 
@@ -62,7 +63,7 @@ class Names:
         for name in names:
             if all(a.meta.eq(b) for a, b in zip(inputs, self.inputs[name], strict=True)):
                 return name
-        names.append(f"polars_scale statistic {len(self.inputs)}")
+        names.append(f"polars_scale {self._prefix} {len(self.inputs)}")
         self.inputs[names[-1]] = inputs
         return names[-1]
 
@@ -125,6 +126,10 @@ class QueryAggregates:
         statistic = expressions.one_per_group(inputs, partial(_in_memory, task), pl.Float64)
         return self._note(self.held, task, inputs, statistic)
 
+    def hold(self, statistic: pl.Expr) -> pl.Expr:
+        """Add an aggregate expression that needs whole columns."""
+        return self._note(self.held, self.hold, [statistic], statistic)
+
     def _record(self, aggregate: Callable[[pl.Expr], pl.Expr], term: pl.Expr) -> pl.Expr:
         return self._note(self.streamed, aggregate, [term], aggregate(term))
 
@@ -137,7 +142,7 @@ class QueryAggregates:
         return self._stand_in(name)
 
 
-def as_one_expression(formula: Callable[[Aggregates], pl.Expr]) -> pl.Expr:
+def as_one_expression(formula: Callable[[QueryAggregates], pl.Expr]) -> pl.Expr:
     """A formula of statistics as an aggregate expression.
 
     Polars computes an aggregate again for each use of it. So the statistics are packed into a

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any, Literal, NamedTuple
 
 import polars as pl
 
@@ -9,121 +10,139 @@ from polars_scale.kernels import losses
 from polars_scale.scores import tasks
 from polars_scale.scores.pairs import NAN, Above, Pairs
 
-FORMULAS: dict[str, Callable[..., pl.Expr]] = {}
+Score = Callable[..., pl.Expr]
 
 
-def formula(function: Callable[..., pl.Expr]) -> Callable[..., pl.Expr]:
+class Formula(NamedTuple):
+    """A function of `Pairs` and of the metric's parameters, and what reports must know of it."""
+
+    score: Score
+    reads: Literal["point", "interval", "quantiles"] = "point"
+    is_skill: bool = False
+    """Whether greater is better."""
+    nullable: bool = False
+    """Whether it can be undefined, although there are rows to score."""
+
+
+FORMULAS: dict[str, Formula] = {}
+
+
+def formula(**traits: Any) -> Callable[[Score], Score]:
     """Register a metric under its function's name."""
-    FORMULAS[function.__name__] = function
-    return function
+
+    def register(score: Score) -> Score:
+        FORMULAS[score.__name__] = Formula(score, **traits)
+        return score
+
+    return register
 
 
-@formula
+@formula()
 def mse(pairs: Pairs) -> pl.Expr:
     return pairs.in_range(pairs.mean(pairs.error**2))
 
 
-@formula
+@formula()
 def rmse(pairs: Pairs) -> pl.Expr:
     return mse(pairs).sqrt()
 
 
-@formula
+@formula()
 def mae(pairs: Pairs) -> pl.Expr:
     return pairs.mean(pairs.error.abs())
 
 
-@formula
+@formula()
 def msle(pairs: Pairs) -> pl.Expr:
     return pairs.in_range(pairs.mean_loss(losses.squared_log_error, (Above(-1), Above(-1))))
 
 
-@formula
+@formula()
 def rmsle(pairs: Pairs) -> pl.Expr:
     return msle(pairs).sqrt()
 
 
-@formula
+@formula(is_skill=True, nullable=True)
 def r2(pairs: Pairs) -> pl.Expr:
     return _skill(pairs, mse(pairs), pairs.truth_variance())
 
 
-@formula
+@formula(is_skill=True, nullable=True)
 def adjusted_r2(pairs: Pairs, n_features: int) -> pl.Expr:
     score, n = r2(pairs), pairs.n.cast(pl.Float64)
     adjusted = 1 - (1 - score) * (n - 1) / (n - n_features - 1)
     return pl.when((n > n_features + 1) | score.is_nan()).then(adjusted)
 
 
-@formula
+@formula(is_skill=True)
 def explained_variance(pairs: Pairs) -> pl.Expr:
     unexplained, total = pairs.error_variance(), pairs.truth_variance()
     is_flat = pairs.is_constant(pairs.truth, total)
-    is_offset = pairs.is_constant(pairs.error, unexplained)
+    is_offset = pairs.is_constant(pairs.error, unexplained) | (unexplained == 0)
     score = 1 - unexplained / pairs.in_range(total, where=~is_flat)
-    score = pl.when(is_flat).then(is_offset.cast(pl.Float64)).otherwise(score)
+    score = pl.when(is_flat | (total == 0)).then(is_offset.cast(pl.Float64)).otherwise(score)
     return pairs.unless_failed(pl.when(pairs.n > 0).then(score))
 
 
-@formula
+@formula()
 def median_ae(pairs: Pairs) -> pl.Expr:
     median = pairs.aggregates.median(pairs.counted(pairs.error.abs()), pairs.weight)
     return pairs.unless_failed(median)
 
 
-@formula
+@formula()
 def max_error(pairs: Pairs) -> pl.Expr:
     return pairs.aggregates.nan_max(pairs.counted(pairs.error.abs()))
 
 
-@formula
+@formula()
 def mape(pairs: Pairs) -> pl.Expr:
     return pairs.mean(_share(pairs.error.abs(), pairs.truth.abs()))
 
 
-@formula
+@formula()
 def smape(pairs: Pairs) -> pl.Expr:
     return 2 * pairs.mean(_share(pairs.error.abs(), pairs.truth.abs() + pairs.prediction.abs()))
 
 
-@formula
+@formula()
 def wape(pairs: Pairs) -> pl.Expr:
     return _share(mae(pairs), pairs.mean(pairs.truth.abs()))
 
 
-@formula
+@formula()
 def bias(pairs: Pairs) -> pl.Expr:
     return 0 - pairs.mean(pairs.error)
 
 
-@formula
+@formula()
 def pinball(pairs: Pairs, alpha: float = 0.5) -> pl.Expr:
     return pairs.mean(losses.pinball(alpha, pairs.error))
 
 
-@formula
+@formula()
 def huber(pairs: Pairs, delta: float = 1.0) -> pl.Expr:
     size = pairs.error.abs()
     quadratic = size.clip(upper_bound=delta)
     return pairs.in_range(pairs.mean(quadratic * (size - quadratic * 0.5)))
 
 
-@formula
+@formula()
 def log_cosh(pairs: Pairs) -> pl.Expr:
     return pairs.in_range(pairs.mean_loss(losses.log_cosh))
 
 
-@formula
+@formula()
 def poisson_deviance(pairs: Pairs) -> pl.Expr:
     return tweedie_deviance(pairs, 1)
 
 
-@formula
+@formula()
 def gamma_deviance(pairs: Pairs) -> pl.Expr:
     return tweedie_deviance(pairs, 2)
 
 
-@formula
+@formula()
 def tweedie_deviance(pairs: Pairs, power: float = 0) -> pl.Expr:
     if power == 0:
         return mse(pairs)
@@ -131,23 +150,63 @@ def tweedie_deviance(pairs: Pairs, power: float = 0) -> pl.Expr:
     return pairs.in_range(pairs.mean_loss(partial(losses.tweedie_deviance, power), domains))
 
 
-@formula
+@formula(is_skill=True, nullable=True)
 def d2_absolute_error(pairs: Pairs) -> pl.Expr:
     return d2_pinball(pairs, 0.5)
 
 
-@formula
+@formula(is_skill=True, nullable=True)
 def d2_pinball(pairs: Pairs, alpha: float = 0.5) -> pl.Expr:
     baseline = pairs.of_truth(partial(tasks.least_pinball, alpha))
     return _skill(pairs, pinball(pairs, alpha), baseline, no_baseline=alpha in (0, 1))
 
 
-@formula
+@formula(is_skill=True, nullable=True)
 def d2_tweedie(pairs: Pairs, power: float = 0) -> pl.Expr:
     if power == 0:
         return r2(pairs)
     baseline = pairs.of_truth(partial(tasks.least_deviance, power))
     return _skill(pairs, tweedie_deviance(pairs, power), baseline)
+
+
+# The parameters of a scaled metric choose the naive forecast that `pairs` is given.
+
+
+@formula(nullable=True)
+def mase(pairs: Pairs, season: int = 1, skip_leading_zeros: bool = False) -> pl.Expr:
+    return mae(pairs) / pairs.naive_mae()
+
+
+@formula(nullable=True)
+def rmsse(pairs: Pairs, season: int = 1, skip_leading_zeros: bool = False) -> pl.Expr:
+    return rmse(pairs) / pairs.naive_mse().sqrt()
+
+
+@formula(reads="quantiles", nullable=True)
+def scaled_pinball(pairs: Pairs, season: int = 1, skip_leading_zeros: bool = False) -> pl.Expr:
+    return crps(pairs) / 2 / pairs.naive_mae()
+
+
+@formula(reads="interval")
+def coverage(pairs: Pairs, level: float) -> pl.Expr:
+    return pairs.mean_in_interval(lambda _, outside: (outside == 0).cast(pl.Float64))
+
+
+@formula(reads="interval")
+def interval_score(pairs: Pairs, level: float) -> pl.Expr:
+    return pairs.mean_in_interval(lambda width, outside: width + 2 / (1 - level) * outside)
+
+
+@formula(reads="quantiles")
+def crps(pairs: Pairs) -> pl.Expr:
+    means = [pairs.mean(losses.pinball(q, error)) for q, error in pairs.errors.items()]
+    return pl.sum_horizontal(means, ignore_nulls=False) * (2 / len(means))
+
+
+@formula(reads="quantiles", nullable=True)
+def scaled_crps(pairs: Pairs) -> pl.Expr:
+    size = pairs.mean(pairs.truth.abs())
+    return crps(pairs) / pl.when(size > 0).then(size)
 
 
 def _share(part: pl.Expr, whole: pl.Expr) -> pl.Expr:
@@ -164,5 +223,6 @@ def _skill(pairs: Pairs, loss: pl.Expr, baseline: pl.Expr, *, no_baseline: bool 
     is_perfect = (loss == 0) | (is_flat & pairs.is_noise(pairs.largest_error))
     is_flat |= no_baseline
     baseline = pairs.in_range(baseline.fill_null(NAN), where=~is_flat & loss.is_finite())
+    is_flat |= baseline == 0  # a bootstrap resample can be constant when the data is not
     score = pl.when(is_flat).then(is_perfect.cast(pl.Float64)).otherwise(1 - loss / baseline)
     return pl.when((pairs.n > 0) & loss.is_nan()).then(NAN).when(pairs.n > 1).then(score)

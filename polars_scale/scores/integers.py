@@ -63,9 +63,9 @@ def _residual(number: Typed) -> pl.Expr:
     """What rounding to Float64 takes from a wide integer."""
     x, nearest = number.expr, rounded(number)
     if bits(number) == 128:
-        back = nearest.cast(number.dtype, wrap_numerical=True)
-        return (_as_int128(x) - _as_int128(back)).cast(pl.Float64)
-    low = x & 2047  # Float64 holds both the low 11 bits and the other 53 exactly
+        return columns.residual_of(x, number.dtype)
+    # A quicker way for 64 bits: Float64 holds both the low 11 bits and the other 53 exactly.
+    low = x & 2047
     return ((x ^ low).cast(pl.Float64) - nearest) + low.cast(pl.Float64)
 
 

@@ -1,21 +1,21 @@
-"""A metric with its parameters, and its expression."""
+"""A metric with its parameters."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from inspect import signature
-from numbers import Integral, Real
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import polars as pl
 
 from polars_scale import arguments
-from polars_scale.bridge.expressions import to_expr
-from polars_scale.bridge.unstable import Typed, with_types
-from polars_scale.scores.aggregates import Aggregates, as_one_expression
-from polars_scale.scores.formulas import FORMULAS
-from polars_scale.scores.pairs import MISSING, Inputs, Pairs
+from polars_scale.kernels.naive import Naive
+from polars_scale.scores.aggregates import Aggregates
+from polars_scale.scores.formulas import FORMULAS, Formula
+from polars_scale.scores.pairs import Inputs, Pairs
+
+Value = TypeVar("Value")
 
 
 def _tweedie_power(name: str, value: object) -> float:
@@ -25,11 +25,31 @@ def _tweedie_power(name: str, value: object) -> float:
     return power
 
 
-_CHECKS: dict[str, Callable[[str, Any], float]] = {
+def probability(name: str, value: object) -> float:
+    """`value` as a float strictly between 0 and 1."""
+    if not 0 < (result := arguments.number(name, value)) < 1:
+        raise ValueError(f"{name} must be between 0 and 1, such as 0.9, not {value}")
+    return result
+
+
+def by_quantile(name: str, given: Mapping[Any, Value]) -> dict[float, Value]:
+    """A mapping from quantiles, in order. Its keys are rounded, so that 1 - 0.9 is 0.1."""
+    if not isinstance(given, Mapping) or not given:
+        raise TypeError(f"{name} must map quantiles to columns, as {{0.1: 'q10'}}, not {given!r}")
+    result = {round(probability(f"a quantile of {name}", q), 12): given[q] for q in given}
+    if len(result) < len(given):
+        raise ValueError(f"{name} has the same quantile twice: {list(given)}")
+    return dict(sorted(result.items()))
+
+
+_CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "alpha": partial(arguments.number, low=0, high=1),
     "delta": arguments.positive,
     "power": _tweedie_power,
     "n_features": partial(arguments.integer, low=0),
+    "level": probability,
+    "season": partial(arguments.integer, low=1),
+    "skip_leading_zeros": arguments.flag,
 }
 
 
@@ -37,7 +57,7 @@ class Metric(NamedTuple):
     """A formula's name and its checked parameters."""
 
     name: str
-    parameters: dict[str, float]
+    parameters: dict[str, Any]
 
     @classmethod
     def of(cls, name: str, **parameters: object) -> Metric:
@@ -45,61 +65,44 @@ class Metric(NamedTuple):
         return cls(name, {key: _CHECKS[key](key, value) for key, value in parameters.items()})
 
     @classmethod
-    def parse(cls, text: object) -> Metric:
-        """From `"rmse"` or `"pinball(alpha=0.9)"`."""
+    def parse(cls, text: object, **defaults: object) -> Metric:
+        """From `"rmse"` or `"pinball(alpha=0.9)"`. `defaults` fill what the text leaves out."""
         if not isinstance(text, str):
             raise TypeError(f"a metric is text such as 'pinball(alpha=0.9)', not {text!r}")
         name, args, options = arguments.parse_call(text)
-        formula = FORMULAS[arguments.choice("a metric", name, FORMULAS)]
+        accepted = signature(FORMULAS[arguments.choice("a metric", name, FORMULAS)].score)
         try:
-            _, *parameters = signature(formula).bind(None, *args, **options).arguments.items()
+            bound = accepted.bind(None, *args, **options)
         except TypeError as error:
             raise TypeError(f"metric {text!r}: {error}") from None
+        filled = {key: defaults[key] for key in accepted.parameters if key in defaults}
+        filled |= bound.arguments
+        bound.apply_defaults()
+        _, *parameters = (bound.arguments | filled).items()
         return cls.of(name, **dict(parameters))
 
-    def score(self, inputs: Inputs, aggregates: Aggregates, *, strict: bool) -> pl.Expr:
+    @property
+    def formula(self) -> Formula:
+        """Its definition."""
+        return FORMULAS[self.name]
+
+    @property
+    def naive(self) -> Naive | None:
+        """The forecast whose errors on the history scale this metric, if it is scaled."""
+        return Naive(**self.parameters) if "season" in self.parameters else None
+
+    def quantiles_read(self, available: list[float]) -> list[float]:
+        """Which quantiles of a probabilistic forecast it scores."""
+        if self.formula.reads == "interval":
+            return [round((1 + side * self.parameters["level"]) / 2, 12) for side in (-1, 1)]
+        if self.formula.reads == "quantiles":
+            return available
+        return [round(self.parameters.get("alpha", 0.5), 12)]
+
+    def score(
+        self, inputs: Inputs, aggregates: Aggregates, *, strict: bool, checked: bool = True
+    ) -> pl.Expr:
         """The metric as an expression of `aggregates`."""
         pairs = Pairs(self.name, inputs, aggregates, strict=strict)
-        return pairs.checked(FORMULAS[self.name](pairs, **self.parameters))
-
-
-def scored(
-    truth: pl.Expr, metric: Metric, prediction: object, weights: object, missing: str
-) -> pl.Expr:
-    """The metric as an aggregate expression, one for each column of a selector."""
-    arguments.choice("missing", missing, MISSING)
-    given = [truth, _to_prediction(prediction)]
-    given += [] if weights is None else [to_expr("weights", weights)]
-    # A struct of an expression has a field for each of its outputs, which shows how many it has.
-    probes = [pl.struct(expr) for expr in given[:2] if given[1].meta.has_multiple_outputs()]
-
-    def build(typed: list[Typed]) -> pl.Expr:
-        actual, predicted = typed[:2]
-        weight = None if weights is None else typed[2]
-        inputs = Inputs(actual, predicted, weight, (predicted,) if missing == "drop" else ())
-        selects = list(map(_selects_columns, given, typed, typed[len(given) :]))
-        name = predicted.name if selects == [False, True] else actual.name
-        return as_one_expression(partial(metric.score, inputs, strict=True)).alias(name)
-
-    return with_types([*given, *probes], build)
-
-
-def _to_prediction(value: object) -> pl.Expr:
-    """A column, or a constant. An integer that Float64 would round stays an integer."""
-    if isinstance(value, bool) or not isinstance(value, Real):
-        return to_expr("prediction", value)
-    if isinstance(value, Integral) and 2**53 < abs(int(value)) < 2**127:
-        return pl.lit(int(value))
-    return pl.lit(float(value), pl.Float64)
-
-
-def _selects_columns(given: pl.Expr, resolved: Typed, probe: Typed) -> bool:
-    """Whether an expression has an output for each column of a selector.
-
-    `sum_horizontal(selector)` has not: it folds many columns into one output.
-    """
-    if not given.meta.has_multiple_outputs():
-        return False
-    assert isinstance(probe.dtype, pl.Struct)
-    selected = set(resolved.expr.meta.root_names()) - set(given.meta.root_names())
-    return len(probe.dtype.fields) > 1 or len(selected) <= 1
+        score = self.formula.score(pairs, **self.parameters)
+        return pairs.checked(score) if checked else score

@@ -39,12 +39,18 @@ class Above(NamedTuple):
 
 
 class Inputs(NamedTuple):
-    """The columns of one score. A row counts only if it has a value in each `required` column."""
+    """The columns of one score."""
 
     truth: Typed
-    prediction: Typed
-    weights: Typed | None
+    predictions: dict[float, Typed]
+    """One for each quantile that the metric reads, in order. A point metric reads one."""
+    weights: Typed | None = None
     required: tuple[Typed, ...] = ()
+    """A row counts only if it has a value in each of these."""
+    scored: pl.Expr | None = None
+    """A mask that leaves out the rows of a history."""
+    scales: pl.Expr | None = None
+    """Stands for the `SCALES` of each group's history."""
 
 
 class Pairs:
@@ -58,28 +64,29 @@ class Pairs:
         self, metric: str, inputs: Inputs, aggregates: Aggregates, *, strict: bool
     ) -> None:
         self._metric, self._strict, self.aggregates = metric, strict, aggregates
-        self._truth, self._prediction = self._number(inputs.truth), self._number(inputs.prediction)
+        self._truth, self._scales = self._number(inputs.truth), inputs.scales
+        self._predictions = {q: self._number(typed) for q, typed in inputs.predictions.items()}
+        self._prediction = next(iter(self._predictions.values()))
         self._problems: list[pl.Expr] = []  # a message for each check, null where it passes
         self.truth = integers.rounded(self._truth)
         self.prediction = integers.rounded(self._prediction).fill_null(NAN)
         self._is_wide = any(columns.is_wide(x.dtype) for x in (self._truth, self._prediction))
-        self.error = (
-            integers.difference(self._truth, self._prediction).fill_null(NAN)
-            if self._is_wide
-            else self.truth - self.prediction
-        )
+        self.errors = {q: _error(self._truth, typed) for q, typed in self._predictions.items()}
+        self.error = next(iter(self.errors.values()))
 
-        self._known = _is_present(self._truth)
+        self.known = _is_present(self._truth)
         self._may_be_scalar = not inputs.truth.expr.meta.undo_aliases().meta.is_column()
         if self._may_be_scalar:  # the mask then gives each term a value for every row
-            self._known &= inputs.prediction.expr.is_null().is_not_null()
+            self.known &= self._prediction.expr.is_null().is_not_null()
+        if inputs.scored is not None:
+            self.known &= inputs.scored
         weight = None if inputs.weights is None else integers.rounded(self._number(inputs.weights))
         if weight is not None:
-            self._known &= (weight <= inf) & (weight != 0)
-        self._counts = self._known
+            self.known &= (weight <= inf) & (weight != 0)
+        self._counts = self.known
         for other in inputs.required:
             self._counts &= _is_present(self._number(other))
-        self._skips_more = weight is not None or bool(inputs.required)
+        self._skips_more = bool(inputs.weights or inputs.required) or inputs.scored is not None
         self.weight = None if weight is None else self.counted(weight)
 
     def _number(self, typed: Typed) -> Typed:
@@ -97,8 +104,9 @@ class Pairs:
 
     @property
     def n_missing(self) -> pl.Expr:
-        """How many known truths have no prediction."""
-        return self.aggregates.sum(self._known & self.prediction.is_nan())
+        """How many known truths lack a prediction."""
+        present = (_is_present(typed).fill_null(False) for typed in self._predictions.values())
+        return self.aggregates.sum(self.known & ~pl.all_horizontal(present))
 
     def mean(self, term: pl.Expr) -> pl.Expr:
         """The weighted mean of a term."""
@@ -119,6 +127,34 @@ class Pairs:
         on_rows = partial(_row_terms, loss, domains, self._metric if self._strict else None, names)
         inputs = [self.counted(self.truth), self.prediction, *[self.error] * self._is_wide]
         return self.aggregates.mean(expressions.per_row(inputs, on_rows, pl.Float64), self.weight)
+
+    def mean_in_interval(self, term: Callable[[pl.Expr, pl.Expr], pl.Expr]) -> pl.Expr:
+        """The mean of a term of an interval's width, and of the truth's distance outside it."""
+        (lower, upper), (above_lower, above_upper) = (
+            self._predictions.values(),
+            self.errors.values(),
+        )
+        width = _error(upper, lower).fill_null(NAN)
+        outside = above_upper.clip(lower_bound=0) - above_lower.clip(upper_bound=0)
+        if self._strict:
+            message = (
+                f"{self._metric}: column {lower.name!r} is above column {upper.name!r}, so they "
+                "are no interval; give the lower end first, or sort the quantiles of each row"
+            )
+            is_crossed = self.aggregates.min(self.counted(width)) < 0
+            self._problems.append(pl.when(is_crossed).then(pl.lit(message)))
+        is_undefined = (width < 0) | outside.is_nan()
+        return self.mean(pl.when(is_undefined).then(NAN).otherwise(term(width, outside)))
+
+    def naive_mae(self) -> pl.Expr:
+        """The mean absolute error of the naive forecast on the history. Null in place of 0."""
+        assert self._scales is not None
+        return self._scales.struct.field("absolute")
+
+    def naive_mse(self) -> pl.Expr:
+        """The mean squared error of the naive forecast on the history. Null in place of 0."""
+        assert self._scales is not None
+        return self.in_range(self._scales.struct.field("squared"), where=self.naive_mae() > 0)
 
     def of_truth(self, task: Task) -> pl.Expr:
         """What a task finds in the weighted truths."""
@@ -228,6 +264,13 @@ class Pairs:
             return score
         first = pl.coalesce(self._problems)
         return expressions.raise_if(pl.lit(True), first).cast(pl.Float64).fill_null(score)
+
+
+def _error(truth: Typed, prediction: Typed) -> pl.Expr:
+    """The truth less the prediction, or NaN if the prediction is missing."""
+    if columns.is_wide(truth.dtype) or columns.is_wide(prediction.dtype):
+        return integers.difference(truth, prediction).fill_null(NAN)
+    return integers.rounded(truth) - integers.rounded(prediction).fill_null(NAN)
 
 
 def _is_present(number: Typed) -> pl.Expr:

@@ -7,6 +7,7 @@ try:
 except ImportError as error:
     raise missing_extra("polars_scale.sklearn", "sklearn") from error
 
+from polars_scale.sklearn.scoring import scorer
 from polars_scale.sklearn.transformer import ScaleTransformer
 
-__all__ = ["ScaleTransformer"]
+__all__ = ["ScaleTransformer", "scorer"]

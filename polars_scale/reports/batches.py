@@ -1,0 +1,94 @@
+"""Reading a table for a report: its columns, its rows in batches, and the group of each row."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import reduce
+from operator import or_
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from polars_scale.bridge import unstable
+from polars_scale.bridge.columns import is_number, unnamed
+from polars_scale.bridge.expressions import column
+from polars_scale.bridge.selection import columns_read, listed, require_columns
+from polars_scale.bridge.unstable import Typed
+from polars_scale.files.keys import key_type
+from polars_scale.files.sources import FramePartition, Partition
+from polars_scale.kernels.rows import Array
+from polars_scale.keys import KeyIndex
+from polars_scale.scheduler.table import Table
+
+_BATCH_ROWS = 1 << 19
+
+
+class Needed(NamedTuple):
+    """The columns that some expressions read, and which are numbers, even if stored as text."""
+
+    names: list[str]
+    numbers: list[str]
+
+    @classmethod
+    def by(cls, table: Table, inputs: Sequence[Typed], schema: pl.Schema) -> Needed:
+        """Refuses an expression that would be wrong on a batch of rows."""
+        exprs = [typed.expr for typed in inputs]
+        table.require_rowwise((expr for expr in exprs if not expr.meta.is_column()), schema)
+        names = columns_read(exprs, schema)
+        return cls(names, [name for name in names if is_number(schema[name])])
+
+
+def schema_for(
+    table: Table, given: Sequence[str | pl.Expr | None], keys: Sequence[str | Sequence[str] | None]
+) -> pl.Schema:
+    """The table's columns, for the arguments that stand for numbers and those that name keys."""
+    used = [item for item in given if item is not None]
+    schema = table.schema(
+        used, [name for some in keys if some is not None for name in listed(some)]
+    )
+    require_columns(table.operation, schema, (item for item in used if isinstance(item, str)))
+    return schema
+
+
+def batches_of(
+    operation: str, partition: Partition, needed: Needed, keys: Sequence[str]
+) -> Iterator[pl.DataFrame]:
+    """At least one batch of some columns and keys. A DataFrame comes whole."""
+    names = list(dict.fromkeys([*needed.names, *keys]))
+    with partition.scan(needed.numbers) as frame:
+        require_columns(operation, frame.collect_schema(), names)
+        frame = frame.select(column(name) for name in names)
+        if isinstance(partition, FramePartition) and isinstance(partition.frame, pl.DataFrame):
+            yield partition.frame[names]
+            return
+        yield pl.DataFrame(schema=frame.collect_schema())
+        yield from unstable.batches(frame, _BATCH_ROWS)
+
+
+def groups_of(index: KeyIndex, batch: pl.DataFrame, partition: Partition | None = None) -> Array:
+    """`index.find` for a batch. A run of equal keys, such as a series, is looked up once."""
+    as_text = index.names if partition is not None and partition.is_csv else ()
+    keys = [batch.get_column(name) for name in index.names]
+    if len(_run_starts([key[:1000] for key in keys])) > 250:
+        return index.find(keys, as_text=as_text)
+    starts = _run_starts(keys)
+    found = index.find([unnamed(key).gather(starts) for key in keys], as_text=as_text)
+    return found.astype(np.int32).repeat(np.diff(starts, append=batch.height))
+
+
+def index_of(keys: pl.DataFrame) -> KeyIndex:
+    """An index of the distinct rows of some keys, in order."""
+    firsts = keys[_run_starts(keys.get_columns())]
+    return indexed(firsts.unique().sort(pl.all()))
+
+
+def indexed(distinct: pl.DataFrame) -> KeyIndex:
+    """An index of keys that are already distinct, in their order."""
+    return KeyIndex(pl.DataFrame([key.cast(key_type(key.name, key.dtype)) for key in distinct]))
+
+
+def _run_starts(keys: list[pl.Series]) -> Array:
+    changes = [key[1:].ne_missing(key[:-1]) for key in map(unnamed, keys)]
+    later = reduce(or_, changes).arg_true().to_numpy().astype(np.intp) + 1
+    return np.append(0, later)[: len(keys[0])]
