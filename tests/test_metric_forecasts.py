@@ -1,9 +1,10 @@
 """The forecast metrics and `forecast_report`, against utilsforecast and plain Python."""
 
 import math
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from datetime import date, timedelta
 from functools import partial
+from multiprocessing import get_context
 
 import numpy as np
 import polars as pl
@@ -339,6 +340,22 @@ def test_a_selector_skips_the_keys_times_and_weights():
     assert report.select("prediction", "mae").rows() == [("p", 1.5)]
 
 
+def test_a_selector_skips_the_keys_of_folders(tmp_path):
+    rows = pl.DataFrame({"year": [1, 1, 2], "t": [1, 2, 3], "y": [1, 2, 3], "p": [2, 4, 6]})
+    rows.write_parquet(tmp_path, partition_by="year")
+    assert ps.score(tmp_path, "y", cs.numeric())["prediction"].to_list() == ["p", "t"]
+
+
+def test_workers_in_other_processes(backtest, history):
+    options = {"history": history.partition_by("state"), "cutoff": "cutoff", **KEYS}
+    models, parts = {"m": QUANTILES, "high": pl.col("m") + 1}, [backtest[:99], backtest[99:]]
+    shared = {"metrics": ["r2", "crps"], "confidence": 0.9, "n_resamples": 20}
+    with ProcessPoolExecutor(1, get_context("spawn")) as executor:
+        for own in (shared, shared | options | {"metrics": "mase"}):
+            result = ps.score(parts, "y", models, executor=executor, **own)
+            assert_frame_equal(result, ps.score(backtest, "y", models, **own))
+
+
 def same(frame):
     return frame
 
@@ -353,6 +370,7 @@ def same(frame):
         (same, same, {"series_weights": "horizon"}, "'horizon' vary within.*'s0'"),
         (same, same, {"series_weights": -pl.col("size")}, "not negative"),
         (same, lambda f: f.with_columns(unique_id="state"), {}, "none of the forecasts' series"),
+        (same, lambda f: f.with_columns(unique_id=1), {}, "Int32. in the history"),
         (same, lambda f: f.drop("y"), {}, "missing column 'y'"),
         (same, lambda f: f.with_columns(DAY.cast(int)), {}, "'ds' has type Int64"),
         (same, lambda f: f.with_columns(DAY.shift()), {}, "'ds' holds null"),

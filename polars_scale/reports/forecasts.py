@@ -142,7 +142,7 @@ class ForecastReport:
 
         cells = _means(report, aggregates := QueryAggregates())
         wide = aggregates.of(scores.lazy(), [pl.col(k) for k in keys]).with_columns(**cells)
-        result = wide.with_columns(report.differences).collect()
+        result = (wide.sort(keys) if keys else wide).with_columns(report.differences).collect()
         if comparison.confidence is None:
             return result
 

@@ -31,6 +31,7 @@ def pooled_in_frame(frame: pl.DataFrame | pl.LazyFrame, report: Report) -> pl.La
 
     def run() -> pl.DataFrame:
         wide, needed = query.collect(), Needed(list(inputs), [])
+        wide = wide.sort(map(key, range(len(by)))) if by else wide  # so that rounding repeats
         keys = pl.DataFrame({name: wide[key(i)] for i, name in enumerate(report.by)})
         with Table("report", frame, progress=False) as table:
             wide = with_intervals(table, indexed(keys) if by else None, report, needed, wide)

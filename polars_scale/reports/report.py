@@ -158,10 +158,13 @@ class Report(NamedTuple):
         """Each model's scores in one resample. The data itself has already been checked."""
         scores = {}
         for i, model in enumerate(self.models.values()):
-            n = self.pairs(model, sums).n
+            pairs = self.pairs(model, sums)
+            own = sums.of_rows(pairs.counts)
             for name, metric in self.metrics.items():
                 try:
-                    scores[i, name] = Resampled(self._score(model, metric, sums, checked=False), n)
+                    scores[i, name] = Resampled(
+                        self._score(model, metric, own, checked=False), pairs.n
+                    )
                 except NotASumError:
                     raise ValueError(
                         f"{metric.name} is not a function of sums, so it has no confidence "

@@ -23,11 +23,11 @@ from polars_scale.kernels import naive
 from polars_scale.kernels.indices import offsets_of, ranges
 from polars_scale.kernels.naive import Naive
 from polars_scale.kernels.rows import Array
-from polars_scale.reports.batches import Needed, batches_of, groups_of, schema_for
+from polars_scale.reports.batches import Needed, batches_of, schema_for
 from polars_scale.reports.series import Level, Timeline, addable, total
 from polars_scale.scheduler.table import Table
 from polars_scale.scores import integers
-from polars_scale.scores.history import by_series, in_time_order, run_starts, scales_of
+from polars_scale.scores.history import in_time_order, nearly_sorted, run_starts, scales_of
 
 _ROWS_IN_MEMORY = 1 << 22
 
@@ -81,7 +81,7 @@ def _tasks(table: Table, timeline: Timeline, wanted: list[Wanted]) -> list[list[
 def _series_in(timeline: Timeline, partition: Partition) -> Array:
     index = timeline.series
     batches = batches_of(timeline.operation, partition, Needed([], []), index.names)
-    return np.unique(np.concatenate([groups_of(index, b.unique(), partition) for b in batches]))
+    return np.unique(np.concatenate([timeline.series_of(b.unique(), partition) for b in batches]))
 
 
 @dataclass
@@ -128,7 +128,7 @@ class _Reader:
             typed = integers.with_whole_decimals_as_integers(
                 Typed(pl.col("truth"), truth.dtype, "")
             )
-            series = groups_of(index, batch, partition)
+            series = self.timeline.series_of(batch, partition)
             rows = pl.DataFrame({"series": series, "time": batch[time], "truth": truth})
             if series.max(initial=0) == index.n_groups:
                 rows = rows.filter(series < index.n_groups)
@@ -203,7 +203,7 @@ class _BySeries:
 
     def _spill(self) -> None:
         self._folder = self._folder or self._stack.enter_context(TemporaryDirectory())
-        rows = by_series(self._taken())
+        rows = nearly_sorted(self._taken())
         sizes = np.bincount(rows["series"].to_numpy(), minlength=len(self._sizes))
         sizes[: len(self._sizes)] += self._sizes
         self._sizes = sizes

@@ -12,6 +12,7 @@ from polars_scale.bridge import columns, times
 from polars_scale.bridge.unstable import Typed
 from polars_scale.errors import DataError, bad_value
 from polars_scale.files.keys import as_key, key_type, typed_keys
+from polars_scale.files.sources import Partition
 from polars_scale.kernels.rows import Array
 from polars_scale.keys import KeyIndex
 from polars_scale.reports.batches import groups_of, index_of
@@ -49,6 +50,16 @@ class Timeline(NamedTuple):
         if not dtype.is_temporal():
             dtype = pl.Float64() if dtype.is_float() or dtype.is_decimal() else pl.Int64()
         return cls(operation, index_of(frame[series]), order_by, cutoff, dtype)
+
+    def series_of(self, history: pl.DataFrame, partition: Partition) -> Array:
+        """The number of each row's series, or the count of series if it has no forecasts."""
+        try:
+            return groups_of(self.series, history, partition)
+        except DataError as error:
+            raise DataError(
+                f"{self.operation}: the series keys have types {history[self.series.names].dtypes} "
+                f"in the history, but {self.series.keys.dtypes} in the forecasts; cast them"
+            ) from error
 
     def ticks(self, name: str, given: pl.Series, *, is_text: bool = False) -> Array:
         """Times as numbers that can be compared. A missing time is an error."""

@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from polars_scale.bridge import unstable
 from polars_scale.files.sources import Partition
 from polars_scale.kernels.rows import Array
+from polars_scale.kernels.threads import BLOCK
 from polars_scale.keys import KeyIndex
 from polars_scale.reports.batches import Needed, batches_of, groups_of
 from polars_scale.reports.comparison import BUCKETS
@@ -60,30 +62,53 @@ class _UnitSums:
     def _of_batches(self, number: int, partition: Partition) -> Iterator[pl.DataFrame]:
         keys = [*self.report.by, *self.report.comparison.resample]
         random = np.random.default_rng([self.report.comparison.seed, 2, number])
-        first_row = BUCKETS + (number << 40)
+        first_row = BUCKETS + (number << 40)  # no bucket and no other row has these numbers
         for batch in batches_of("report", partition, self.needed, keys):
-            self.report.retyped(batch.schema).resampled(
-                sums := ResampledAggregates(QueryAggregates())
-            )
+            sums = ResampledAggregates(QueryAggregates())
+            self.report.retyped(batch.schema).resampled(sums)
             group: Any = 0 if self.index is None else groups_of(self.index, batch, partition)
+            constants = (pl.lit(column[group]).alias(column.name) for column in self.constants)
+            frame = batch.lazy().with_columns(constants)
+            if not keys and not self.has_few_rows.any():
+                yield _in_buckets(frame, sums.terms, random)
+                continue
+
             if self.units is not None:
                 unit = groups_of(self.units, batch, partition)
             else:
                 unit = random.integers(0, BUCKETS, batch.height, np.uint16)
-                if self.has_few_rows.any():  # there each row is a unit of its own
+                if self.has_few_rows.any():  # in such a group, each row is a unit of its own
                     rows = np.arange(first_row, first_row + batch.height)
                     unit = np.where(self.has_few_rows[group], rows, unit)
             first_row += batch.height
+            groups = np.broadcast_to(group, batch.height).astype(np.int32)
+            frame = frame.with_columns(pl.Series(_GROUP, groups), pl.Series(_UNIT, unit))
+            totals = {name: term.sum().cast(pl.Float64) for name, term in sums.terms.items()}
+            yield frame.group_by(_GROUP, _UNIT).agg(**totals).collect()
 
-            added = [pl.Series(_UNIT, unit)] + (
-                [] if self.index is None else [pl.Series(_GROUP, group)]
-            )
-            constants = (pl.lit(column[group]).alias(column.name) for column in self.constants)
-            frame = batch.hstack(added).lazy().with_columns(constants)
-            totals = frame.group_by(key.name for key in added).agg(
-                term.sum().cast(pl.Float64).alias(name) for name, term in sums.terms.items()
-            )
-            yield totals.with_columns(**{_GROUP: 0} if self.index is None else {}).collect()
+
+def _in_buckets(
+    frame: pl.LazyFrame, terms: dict[str, pl.Expr], random: np.random.Generator
+) -> pl.DataFrame:
+    """The sums for rows of one group, dealt at random. It is twice as fast as a `group_by`.
+
+    Every block of rows is dealt in the same random pattern, and a random rotation of the buckets
+    makes the blocks independent.
+    """
+    pattern, sums = random.integers(0, BUCKETS, BLOCK), np.zeros((len(terms), BUCKETS))
+    sizes = np.bincount(pattern, minlength=BUCKETS)
+
+    def dealt(values: pl.Series) -> Array:
+        if values.dtype == pl.Boolean and values.sum() == BLOCK:
+            return sizes
+        return np.bincount(pattern[: len(values)], values.to_numpy(), BUCKETS)
+
+    rows = frame.select(term.fill_null(strategy="zero").alias(name) for name, term in terms.items())
+    with np.errstate(invalid="ignore"):
+        for batch in unstable.batches(rows, BLOCK):
+            for block in batch.iter_slices(BLOCK):
+                sums += np.roll([dealt(term) for term in block], random.integers(BUCKETS), axis=1)
+    return pl.DataFrame({_GROUP: 0, _UNIT: range(BUCKETS), **dict(zip(terms, sums, strict=True))})
 
 
 def _merged(parts: Iterator[pl.DataFrame]) -> pl.DataFrame:

@@ -189,12 +189,16 @@ def scaled_pinball(pairs: Pairs, season: int = 1, skip_leading_zeros: bool = Fal
 
 @formula(reads="interval")
 def coverage(pairs: Pairs, level: float) -> pl.Expr:
-    return pairs.mean_in_interval(lambda _, outside: (outside == 0).cast(pl.Float64))
+    return pairs.mean_in_interval(lambda low, y, high: (low <= y) & (y <= high))
 
 
 @formula(reads="interval")
 def interval_score(pairs: Pairs, level: float) -> pl.Expr:
-    return pairs.mean_in_interval(lambda width, outside: width + 2 / (1 - level) * outside)
+    def winkler(low: pl.Expr, y: pl.Expr, high: pl.Expr) -> pl.Expr:
+        outside = (low - y).clip(lower_bound=0) + (y - high).clip(lower_bound=0)
+        return high - low + 2 / (1 - level) * outside
+
+    return pairs.mean_in_interval(winkler)
 
 
 @formula(reads="quantiles")

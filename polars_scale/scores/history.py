@@ -10,9 +10,9 @@ from polars_scale.bridge import columns, expressions, times
 from polars_scale.bridge.unstable import Typed
 from polars_scale.errors import DataError, bad_value
 from polars_scale.kernels import naive
-from polars_scale.kernels.indices import places_by_group, scattered
 from polars_scale.kernels.naive import Naive
 from polars_scale.kernels.rows import Array
+from polars_scale.kernels.threads import blocks, in_parallel
 from polars_scale.scores import integers
 
 SCALES = pl.Struct({"absolute": pl.Float64, "squared": pl.Float64})
@@ -24,7 +24,7 @@ def in_time_order(rows: pl.DataFrame, repeated: Callable[[int, int], Exception])
 
     `repeated` makes the error for a time that a series has twice, from that series and time.
     """
-    if _is_in_order(rows) or _is_in_order(rows := by_series(rows)):
+    if _is_in_order(rows) or _is_in_order(rows := nearly_sorted(rows)):
         return rows
     rows = rows.sort("series", "time")
     series, time = rows["series"].to_numpy(), rows["time"].to_numpy()
@@ -36,16 +36,34 @@ def in_time_order(rows: pl.DataFrame, repeated: Callable[[int, int], Exception])
 def _is_in_order(rows: pl.DataFrame) -> bool:
     series, time = rows["series"].to_numpy(), rows["time"].to_numpy()
     starts = run_starts(series)
+    if len(starts) > series.max(initial=0) + 1:
+        return False
     is_late = time[1:] <= time[:-1]
     is_late[starts[1:] - 1] = False
     return not is_late.any() and np.bincount(series[starts]).max(initial=0) <= 1
 
 
-def by_series(rows: pl.DataFrame) -> pl.DataFrame:
-    """A stable counting sort of the rows by the number of their "series"."""
-    series = rows["series"].to_numpy()
-    places, _ = places_by_group(series, series.max(initial=0) + 1)
-    return rows[scattered(np.arange(len(series), dtype=np.uint32), places)]
+def nearly_sorted(rows: pl.DataFrame) -> pl.DataFrame:
+    """Rows sorted by "series", and by as many digits of their "time" as there is room for.
+
+    The series, the time and the row number share one 64-bit integer. NumPy sorts those several
+    times as fast as anything sorts by two keys.
+    """
+    series, time = rows["series"].to_numpy(), rows["time"].to_numpy()
+    row_bits = len(series).bit_length()
+    time_bits = min(64 - row_bits - int(series.max()).bit_length(), 50)
+    first = float(time.min())
+    factor = (2**time_bits - 1) / (float(time.max()) - first or 1)
+    packed = np.empty(len(series), np.uint64)
+
+    def pack(block: slice) -> None:
+        place = np.fmax((time[block] - first) * factor, 0).astype(np.uint64)
+        place |= series[block].astype(np.uint64) << time_bits
+        packed[block] = place << row_bits | np.arange(block.start, block.stop, dtype=np.uint64)
+
+    in_parallel(pack, blocks(len(packed)))
+    packed.sort()
+    return rows[packed.astype(np.uint32) & (2**row_bits - 1)]
 
 
 def run_starts(values: Array) -> Array:

@@ -83,9 +83,9 @@ class Pairs:
         weight = None if inputs.weights is None else integers.rounded(self._number(inputs.weights))
         if weight is not None:
             self.known &= (weight <= inf) & (weight != 0)
-        self._counts = self.known
+        self.counts = self.known
         for other in inputs.required:
-            self._counts &= _is_present(self._number(other))
+            self.counts &= _is_present(self._number(other))
         self._skips_more = bool(inputs.weights or inputs.required) or inputs.scored is not None
         self.weight = None if weight is None else self.counted(weight)
 
@@ -95,12 +95,12 @@ class Pairs:
 
     def counted(self, term: pl.Expr) -> pl.Expr:
         """The term, null in the rows that do not count."""
-        return pl.when(self._counts).then(term)
+        return pl.when(self.counts).then(term)
 
     @property
     def n(self) -> pl.Expr:
         """How many rows count."""
-        return self.aggregates.sum(self._counts)
+        return self.aggregates.sum(self.counts)
 
     @property
     def n_missing(self) -> pl.Expr:
@@ -128,23 +128,21 @@ class Pairs:
         inputs = [self.counted(self.truth), self.prediction, *[self.error] * self._is_wide]
         return self.aggregates.mean(expressions.per_row(inputs, on_rows, pl.Float64), self.weight)
 
-    def mean_in_interval(self, term: Callable[[pl.Expr, pl.Expr], pl.Expr]) -> pl.Expr:
-        """The mean of a term of an interval's width, and of the truth's distance outside it."""
-        (lower, upper), (above_lower, above_upper) = (
-            self._predictions.values(),
-            self.errors.values(),
-        )
-        width = _error(upper, lower).fill_null(NAN)
-        outside = above_upper.clip(lower_bound=0) - above_lower.clip(upper_bound=0)
+    def mean_in_interval(self, term: Callable[[pl.Expr, pl.Expr, pl.Expr], pl.Expr]) -> pl.Expr:
+        """The mean of a term of an interval's lower end, the truth and the upper end."""
+        ends = list(self._predictions.values())
+        truth, (lower, upper) = self.truth, map(integers.rounded, ends)
+        if any(columns.is_wide(typed.dtype) for typed in (self._truth, *ends)):
+            truth, (lower, upper) = pl.lit(0.0), (-error for error in self.errors.values())
         if self._strict:
             message = (
-                f"{self._metric}: column {lower.name!r} is above column {upper.name!r}, so they "
+                f"{self._metric}: column {ends[0].name!r} is above column {ends[1].name!r}, so they "
                 "are no interval; give the lower end first, or sort the quantiles of each row"
             )
-            is_crossed = self.aggregates.min(self.counted(width)) < 0
-            self._problems.append(pl.when(is_crossed).then(pl.lit(message)))
-        is_undefined = (width < 0) | outside.is_nan()
-        return self.mean(pl.when(is_undefined).then(NAN).otherwise(term(width, outside)))
+            crossed = self.aggregates.sum(self.counts & (lower > upper) & (lower <= inf))
+            self._problems.append(pl.when(crossed > 0).then(pl.lit(message)))
+        is_interval = (lower <= upper) & (upper <= inf)
+        return self.mean(pl.when(is_interval).then(term(lower, truth, upper)).otherwise(NAN))
 
     def naive_mae(self) -> pl.Expr:
         """The mean absolute error of the naive forecast on the history. Null in place of 0."""
@@ -219,7 +217,7 @@ class Pairs:
 
     def unless_failed(self, score: pl.Expr) -> pl.Expr:
         """The score, or NaN if an error is NaN: for statistics that NaN does not spread through."""
-        failures = self.aggregates.sum(self._counts & self.error.is_nan())
+        failures = self.aggregates.sum(self.counts & self.error.is_nan())
         return pl.when(failures > 0).then(NAN).otherwise(score)
 
     def in_range(self, loss: pl.Expr, where: pl.Expr | None = None) -> pl.Expr:

@@ -1,6 +1,7 @@
 """The statistics that metrics need, as functions of sums that a bootstrap can resample."""
 
-from typing import NoReturn
+from copy import copy
+from typing import NoReturn, Self
 
 import polars as pl
 
@@ -23,6 +24,13 @@ class ResampledAggregates:
 
     def __init__(self, whole: Aggregates) -> None:
         self._whole, self._names, self._constants = whole, Names("sum"), Names("constant")
+        self._rows: pl.Expr | None = None
+
+    def of_rows(self, rows: pl.Expr) -> Self:
+        """A view for terms that are null exactly outside a mask, so that one count serves all."""
+        view = copy(self)
+        view._rows = rows
+        return view
 
     @property
     def constants(self) -> list[pl.Expr]:
@@ -39,7 +47,9 @@ class ResampledAggregates:
 
     def mean(self, term: pl.Expr, weight: pl.Expr | None) -> pl.Expr:
         if weight is None:
-            return self.sum(term) / self.sum(term.is_not_null())
+            return self.sum(term) / self.sum(
+                term.is_not_null() if self._rows is None else self._rows
+            )
         return self.sum(term * weight) / self.sum(weight)
 
     def min(self, term: pl.Expr) -> pl.Expr:
