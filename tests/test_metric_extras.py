@@ -59,7 +59,7 @@ def test_the_chart_of_scores_shows_the_report():
         panels = chart.concat
         assert [panel.title for panel in panels] == ["g = False"] * 2 + ["g = True"] * 2
         expected = report.select("prediction", column, f"{column}_low", f"{column}_high").collect()
-        assert tuple(panels[3].data.values[0].values()) == expected.row(3)
+        assert tuple(panels[3].data.values[0].values()) == pytest.approx(expected.row(3))
         assert "a.b[0] &lt;i&gt;'" in svg(chart)
         assert "failed (nan)" in svg(chart)
     plain = frame.metrics.report("y", "flat")

@@ -129,6 +129,7 @@ def test_groups_equal_each_group_alone_and_a_call_repeats(rows):
     for (key,), part in rows.group_by("g"):
         alone = part.metrics.report("y", models, **options)
         assert_frame_equal(report.filter(pl.col("g").eq_missing(key)).drop("g"), alone)
+    assert all(rows.metrics.report("y", models, by="g", **options).equals(report) for _ in range(5))
     other_seed = rows.metrics.report("y", models, by="g", **options | {"seed": 4})
     assert ends(other_seed, "rmse") != ends(report, "rmse")
 

@@ -66,6 +66,15 @@ def batches_of(
         yield from unstable.batches(frame, _BATCH_ROWS)
 
 
+def collected(query: pl.LazyFrame, source: pl.DataFrame | pl.LazyFrame) -> pl.DataFrame:
+    """A query's result. On a short source, every run gives the same last digits.
+
+    The streaming engine adds in an order that varies, but is much the faster on long columns.
+    """
+    is_short = isinstance(source, pl.DataFrame) and source.height <= _BATCH_ROWS
+    return query.collect(engine="in-memory" if is_short else "auto")
+
+
 def groups_of(index: KeyIndex, batch: pl.DataFrame, partition: Partition | None = None) -> Array:
     """`index.find` for a batch. A run of equal keys, such as a series, is looked up once."""
     as_text = index.names if partition is not None and partition.is_csv else ()

@@ -16,7 +16,7 @@ from polars_scale.errors import DataError
 from polars_scale.files.keys import in_one_type, typed_keys
 from polars_scale.files.sources import Partition, Source
 from polars_scale.kernels.naive import Naive
-from polars_scale.reports.batches import Needed, batches_of, schema_for
+from polars_scale.reports.batches import Needed, batches_of, collected, schema_for
 from polars_scale.reports.comparison import Resampled
 from polars_scale.reports.layout import Layout, cell, key, unless_absent
 from polars_scale.reports.models import given_in
@@ -142,7 +142,8 @@ class ForecastReport:
 
         cells = _means(report, aggregates := QueryAggregates())
         wide = aggregates.of(scores.lazy(), [pl.col(k) for k in keys]).with_columns(**cells)
-        result = (wide.sort(keys) if keys else wide).with_columns(report.differences).collect()
+        result = collected(wide.with_columns(report.differences), scores)
+        result = result.sort(keys) if keys else result
         if comparison.confidence is None:
             return result
 
@@ -155,7 +156,9 @@ class ForecastReport:
         unit = [alias(column) for column in comparison.resample] or ["series"]
         groups = result.select(keys).with_row_index("group")
         scores = (
-            scores.join(groups, keys, nulls_equal=True) if keys else scores.with_columns(group=0)
+            scores.join(groups, keys, nulls_equal=True, maintain_order="left")
+            if keys
+            else scores.with_columns(group=0)
         )
         units = (
             scores.lazy()
@@ -165,7 +168,7 @@ class ForecastReport:
             .sort("group", *unit)
             .drop(unit)
         )
-        return comparison.with_intervals(result, units.collect(), resampled)
+        return comparison.with_intervals(result, collected(units, scores), resampled)
 
     def _scores(self, level: Level) -> pl.DataFrame:
         """A row of cells for each origin and segment, with the origin's series and weight."""
@@ -174,14 +177,14 @@ class ForecastReport:
         cells = plain.cells(aggregates := QueryAggregates())
         scored = ["origin", *map(alias, report.by)]
         keys = [pl.col(name) for name in dict.fromkeys([*scored, *map(alias, resample)])]
-        statistics = aggregates.of(level.rows.lazy(), keys).collect()
+        statistics = collected(aggregates.of(level.rows.lazy(), keys).sort(keys), level.rows)
         if resample and statistics.select(scored).is_duplicated().any():
             raise DataError(
                 f"{self._operation}: resample={resample} varies within a series at one cutoff; "
                 "name columns that hold whole series or cutoffs"
             )
-        statistics = statistics.sort("origin").hstack(level.origins[statistics["origin"].sort()])
-        return statistics.lazy().with_columns(cells).collect()
+        origins = level.origins[statistics["origin"]]
+        return statistics.hstack(origins).lazy().with_columns(cells).collect()
 
 
 def _is_scored(model: int) -> pl.Expr:

@@ -4,7 +4,7 @@ import polars as pl
 
 from polars_scale.bridge.expressions import column
 from polars_scale.keys import KeyIndex
-from polars_scale.reports.batches import Needed, indexed, schema_for
+from polars_scale.reports.batches import Needed, collected, indexed, schema_for
 from polars_scale.reports.in_passes import in_passes
 from polars_scale.reports.layout import key
 from polars_scale.reports.models import given_in
@@ -30,7 +30,7 @@ def pooled_in_frame(frame: pl.DataFrame | pl.LazyFrame, report: Report) -> pl.La
     query = report.wide(frame.lazy()).with_columns(report.differences)
 
     def run() -> pl.DataFrame:
-        wide, needed = query.collect(), Needed(list(inputs), [])
+        wide, needed = collected(query, frame), Needed(list(inputs), [])
         wide = wide.sort(map(key, range(len(by)))) if by else wide  # so that rounding repeats
         keys = pl.DataFrame({name: wide[key(i)] for i, name in enumerate(report.by)})
         with Table("report", frame, progress=False) as table:

@@ -12,7 +12,7 @@ from polars_scale.files.sources import Partition
 from polars_scale.kernels.rows import Array
 from polars_scale.kernels.threads import BLOCK
 from polars_scale.keys import KeyIndex
-from polars_scale.reports.batches import Needed, batches_of, groups_of
+from polars_scale.reports.batches import Needed, batches_of, collected, groups_of
 from polars_scale.reports.comparison import BUCKETS
 from polars_scale.reports.layout import cell
 from polars_scale.reports.report import Report
@@ -84,7 +84,7 @@ class _UnitSums:
             groups = np.broadcast_to(group, batch.height).astype(np.int32)
             frame = frame.with_columns(pl.Series(_GROUP, groups), pl.Series(_UNIT, unit))
             totals = {name: term.sum().cast(pl.Float64) for name, term in sums.terms.items()}
-            yield frame.group_by(_GROUP, _UNIT).agg(**totals).collect()
+            yield collected(frame.group_by(_GROUP, _UNIT).agg(**totals), batch)
 
 
 def _in_buckets(

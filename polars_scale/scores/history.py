@@ -63,7 +63,8 @@ def nearly_sorted(rows: pl.DataFrame) -> pl.DataFrame:
 
     in_parallel(pack, blocks(len(packed)))
     packed.sort()
-    return rows[packed.astype(np.uint32) & (2**row_bits - 1)]
+    order: Array = packed.astype(np.uint32) & (2**row_bits - 1)
+    return rows[order]
 
 
 def run_starts(values: Array) -> Array:

@@ -136,13 +136,15 @@ class Pairs:
             truth, (lower, upper) = pl.lit(0.0), (-error for error in self.errors.values())
         if self._strict:
             message = (
-                f"{self._metric}: column {ends[0].name!r} is above column {ends[1].name!r}, so they "
-                "are no interval; give the lower end first, or sort the quantiles of each row"
+                f"{self._metric}: column {ends[0].name!r} is above column {ends[1].name!r}, so "
+                "they are no interval; give the lower end first, or sort the quantiles of each row"
             )
             crossed = self.aggregates.sum(self.counts & (lower > upper) & (lower <= inf))
             self._problems.append(pl.when(crossed > 0).then(pl.lit(message)))
         is_interval = (lower <= upper) & (upper <= inf)
-        return self.mean(pl.when(is_interval).then(term(lower, truth, upper)).otherwise(NAN))
+        return self.mean(
+            pl.when(is_interval).then(term(lower, truth, upper).cast(pl.Float64)).otherwise(NAN)
+        )
 
     def naive_mae(self) -> pl.Expr:
         """The mean absolute error of the naive forecast on the history. Null in place of 0."""
