@@ -88,7 +88,12 @@ def _score_panel(rows: list[dict[str, Any]], metric: str, *, differences: bool) 
         )
     title = f"{metric}, less the baseline's" if differences else metric
     scale = alt.Scale(zero=differences, padding=12)
-    x = alt.X("score:Q", title=title, scale=scale, axis=alt.Axis(tickCount=5))
+    x = alt.X(
+        "score:Q",
+        title=title,
+        scale=scale,
+        axis=alt.Axis(tickCount=4, labelFlush=False, labelSeparation=6),
+    )
     y = alt.Y("model:N", title=None, scale=alt.Scale(domain=[point["model"] for point in points]))
     base = alt.Chart(alt.InlineData(values=points))
     layers = [

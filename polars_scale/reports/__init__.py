@@ -1,1 +1,1 @@
-"""Tables for people: the report of metrics, and the profile of columns."""
+"""Tables for people: the reports of metrics, and the profile of columns."""

@@ -29,7 +29,7 @@ from polars_scale.scheduler.table import Table
 from polars_scale.scores import integers
 from polars_scale.scores.history import in_time_order, nearly_sorted, run_starts, scales_of
 
-_ROWS_IN_MEMORY = 1 << 22
+_ROWS_IN_MEMORY = 1 << 21
 
 
 class Wanted(NamedTuple):

@@ -1,1 +1,1 @@
-"""Regression metrics: their formulas, and the rows that count."""
+"""Metrics: their formulas, and the rows that count."""

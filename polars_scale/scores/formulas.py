@@ -8,7 +8,8 @@ import polars as pl
 
 from polars_scale.kernels import losses
 from polars_scale.scores import tasks
-from polars_scale.scores.pairs import NAN, Above, Pairs
+from polars_scale.scores.numpy_terms import Above
+from polars_scale.scores.pairs import NAN, Pairs
 
 Score = Callable[..., pl.Expr]
 

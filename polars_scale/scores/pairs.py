@@ -5,37 +5,20 @@ from functools import cached_property, partial
 from math import inf
 from typing import NamedTuple
 
-import numpy as np
 import polars as pl
 
 from polars_scale.bridge import columns, expressions
 from polars_scale.bridge.unstable import Typed
-from polars_scale.errors import bad_value
 from polars_scale.kernels.noise import NOISE
-from polars_scale.kernels.rows import Array
-from polars_scale.kernels.threads import blocks, in_parallel
 from polars_scale.scores import integers
 from polars_scale.scores.aggregates import Aggregates
+from polars_scale.scores.numpy_terms import Above, Loss, row_terms
 from polars_scale.statistics.sample import Task
 
 MISSING = ("nan", "drop")
 NAN = float("nan")
 _SMALLEST_SQUARE = 1e-308
 """Below this, Float64 has too few digits left to hold a mean of squares."""
-
-Loss = Callable[[Array, Array, Array], Array]
-"""A row term, from the truth, the prediction and their exact difference."""
-
-
-class Above(NamedTuple):
-    """A domain: the values above `limit`, and `limit` itself if it is `closed`."""
-
-    limit: float
-    closed: bool = False
-
-    def excludes(self, values: Array) -> Array:
-        """A mask of the values outside."""
-        return np.less(values, self.limit) if self.closed else np.less_equal(values, self.limit)
 
 
 class Inputs(NamedTuple):
@@ -124,7 +107,7 @@ class Pairs:
     ) -> pl.Expr:
         """The mean of a NumPy row term, given the domains of the truth and the prediction."""
         names = self._truth.name, self._prediction.name
-        on_rows = partial(_row_terms, loss, domains, self._metric if self._strict else None, names)
+        on_rows = partial(row_terms, loss, domains, self._metric if self._strict else None, names)
         inputs = [self.counted(self.truth), self.prediction, *[self.error] * self._is_wide]
         return self.aggregates.mean(expressions.per_row(inputs, on_rows, pl.Float64), self.weight)
 
@@ -276,30 +259,3 @@ def _error(truth: Typed, prediction: Typed) -> pl.Expr:
 def _is_present(number: Typed) -> pl.Expr:
     """Polars sorts NaN above infinity, and this comparison is quicker than `is_not_nan`."""
     return number.expr <= inf if number.dtype.is_float() else number.expr.is_not_null()
-
-
-def _row_terms(
-    loss: Loss,
-    domains: tuple[Above | None, Above | None],
-    strict_metric: str | None,
-    names: tuple[str, str],
-    inputs: list[pl.Series],
-) -> pl.Series:
-    truths, predictions, *errors = (columns.to_floats(series) for series in inputs)
-
-    def terms_of(block: slice) -> Array:
-        truth, prediction = truths[block], predictions[block]
-        terms = loss(truth, prediction, errors[0][block] if errors else truth - prediction)
-        for values, domain, name in zip((truth, prediction), domains, names, strict=True):
-            if domain is not None and domain.excludes(np.fmin.reduce(values, initial=inf)):
-                outside = domain.excludes(values) & (truth == truth)
-                if strict_metric and outside.any():
-                    rule = f"{'below' if domain.closed else 'not above'} {domain.limit:g}"
-                    problem = f"is {rule}; clip it, or use a metric such as rmse"
-                    raise bad_value(strict_metric, name, values[outside][0], problem)
-                terms[outside] = np.nan
-        return terms
-
-    parts = in_parallel(terms_of, blocks(len(truths)) or [slice(0)])
-    terms = np.concatenate(parts) if parts[1:] else parts[0]
-    return columns.to_series(terms, inputs[0].is_null() if inputs[0].has_nulls() else None)

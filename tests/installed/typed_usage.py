@@ -17,6 +17,15 @@ assert_type(ps.scale(frame).profile(), pl.DataFrame)
 assert_type(ps.metrics("sales").pinball("forecast", alpha=0.9), pl.Expr)
 assert_type(ps.metrics(frame["sales"]).rmse(frame["forecast"]), float | None)
 assert_type(ps.metrics(frame.lazy()).report("sales", ["forecast"], by="store"), pl.LazyFrame)
+assert_type(ps.metrics(frame["sales"]).coverage([0, 1], frame["forecast"].to_numpy()), float | None)
+assert_type(ps.metrics("sales").crps({0.1: "low", 0.9: pl.col("high")}), pl.Expr)
+assert_type(ps.metrics("sales").mase("forecast", history="past", order_by="day"), pl.Expr)
+assert_type(
+    ps.metrics(frame.lazy()).forecast_report(
+        "sales", {"a": "forecast", "b": {0.5: "median"}}, series="store", order_by="day"
+    ),
+    pl.LazyFrame,
+)
 assert_type(ps.score([frame, frame], "sales", cs.float()), pl.DataFrame)
 
 scaler = ps.fit(frame, ps.step("sales").log1p(), ps.step(cs.float()).standard(), by="store")

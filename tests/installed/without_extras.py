@@ -29,6 +29,9 @@ for report in (
     lambda *args, **options: ps.score("data.csv", *args, **options),
 ):
     assert report("y", "p", metrics=ids(METRICS))[:, 3:].transpose().to_series().is_finite().all()
+days = frame.with_row_index("day")
+options = {"series": "g", "order_by": "day", "history": days[:200], "confidence": 0.9}
+assert days[200:].metrics.forecast_report("y", "p", **options)["mase_low"].item() > 0
 assert len(frame.scale.profile()) == 4
 assert ps.load("scaler.json").transform_files("data.csv", "out", existing="overwrite")[0].exists()
 
