@@ -340,6 +340,14 @@ def test_a_selector_skips_the_keys_times_and_weights():
     assert report.select("prediction", "mae").rows() == [("p", 1.5)]
 
 
+def test_reading_options_go_to_the_table_that_takes_them(backtest, history, tmp_path):
+    backtest.write_csv(ahead := tmp_path / "ahead.csv", separator="|")
+    history.write_parquet(past := tmp_path / "past.parquet")
+    options = {"season": 7, "cutoff": "cutoff", "metrics": ["mase", "rmsse"], **KEYS}
+    report = ps.score(ahead, "y", "m", history=past, read_options={"separator": "|"}, **options)
+    assert_frame_equal(report, mase_report(backtest, history))
+
+
 def test_a_selector_skips_the_keys_of_folders(tmp_path):
     rows = pl.DataFrame({"year": [1, 1, 2], "t": [1, 2, 3], "y": [1, 2, 3], "p": [2, 4, 6]})
     rows.write_parquet(tmp_path, partition_by="year")

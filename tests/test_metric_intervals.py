@@ -85,6 +85,15 @@ def test_many_rows_in_buckets_agree_with_scipy():
         assert ends(report, "mae") == pytest.approx((low, high), abs=0.07 * (high - low))
 
 
+def test_many_blocks_of_sorted_rows_give_the_normal_interval():
+    errors = np.sort(np.random.default_rng(0).exponential(1, 600_000))
+    frame, half = pl.DataFrame({"y": errors, "p": 0}), 1.645 * stats.sem(errors)
+    for source in (frame, [frame[:250_000].lazy(), frame[250_000:]]):
+        report = ps.score(source, "y", "p", metrics="mae", confidence=0.9, n_resamples=4000)
+        expected = (errors.mean() - half, errors.mean() + half)
+        assert ends(report, "mae") == pytest.approx(expected, abs=0.15 * half)
+
+
 def share_covered(frame, column, true_value, report="report", **options):
     """Each trial is a group."""
     options |= {"by": "trial", "metrics": "mse", "confidence": 0.9, "n_resamples": 400}

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
+from functools import partial
 from typing import Any
 
 import polars as pl
 
-from polars_scale.files.sources import Source
+from polars_scale.files.sources import FilePartition, Source, partitions_of
 from polars_scale.reports.forecasts import ForecastOptions, forecasts_in_table
 from polars_scale.reports.models import Predictions
 from polars_scale.reports.pooled import pooled_in_table
@@ -66,10 +67,25 @@ def score(
     elif weights is not None:
         raise ValueError("forecasts are weighted by series; pass series_weights= for weights=")
 
-    def opened(source: Source) -> Table:
-        return Table("score", source, executor, progress, read_options)
+    def opened(own: Source, other: Source | None) -> Table:
+        return Table("score", own, executor, progress, _options_for(own, other, read_options))
 
-    with opened(source) as table:
+    with opened(source, history) as table:
         if series is None:
             return pooled_in_table(table, options, weights)
-        return forecasts_in_table(table, options, forecast, opened)
+        return forecasts_in_table(table, options, forecast, partial(opened, other=source))
+
+
+def _options_for(
+    own: Source, other: Source | None, options: Mapping[str, Any] | None
+) -> Mapping[str, Any] | None:
+    """The reading options, without those that only the other table's formats take."""
+    if other is None or not options:
+        return options
+
+    def taken(source: Source) -> set[str]:
+        files = [part for part in partitions_of(source, None) if isinstance(part, FilePartition)]
+        return {name for name in options if any(file.format.takes(name) for file in files)}
+
+    foreign = taken(other) - taken(own)
+    return {name: value for name, value in options.items() if name not in foreign}

@@ -12,6 +12,7 @@ from polars_scale.bridge.unstable import Typed
 from polars_scale.kernels.noise import NOISE
 from polars_scale.scores import integers
 from polars_scale.scores.aggregates import Aggregates
+from polars_scale.scores.checks import Checks
 from polars_scale.scores.numpy_terms import Above, Loss, row_terms
 from polars_scale.statistics.sample import Task
 
@@ -40,7 +41,8 @@ class Pairs:
     """Row terms and their statistics, over the rows that count.
 
     A missing prediction in such a row is NaN, which spreads to the result. A value outside a
-    metric's domain raises an error if `strict`, and otherwise is NaN too.
+    metric's domain raises an error if `strict`, and otherwise is NaN too. `known` is the mask of the
+    rows with a truth and a weight, and `counts` of those among them that are scored.
     """
 
     def __init__(
@@ -50,7 +52,7 @@ class Pairs:
         self._truth, self._scales = self._number(inputs.truth), inputs.scales
         self._predictions = {q: self._number(typed) for q, typed in inputs.predictions.items()}
         self._prediction = next(iter(self._predictions.values()))
-        self._problems: list[pl.Expr] = []  # a message for each check, null where it passes
+        self._checks = Checks(metric, self._truth.name)
         self.truth = integers.rounded(self._truth)
         self.prediction = integers.rounded(self._prediction).fill_null(NAN)
         self._is_wide = any(columns.is_wide(x.dtype) for x in (self._truth, self._prediction))
@@ -99,7 +101,7 @@ class Pairs:
         mean = self.aggregates.mean(
             self.counted(term) if self._may_be_scalar else term, self.weight
         )
-        self._refuse_weights((self._largest_weight > 1e150) & ~mean.is_finite())
+        self._checks.refuse_weighted_sums((self._largest_weight > 1e150) & ~mean.is_finite())
         return mean
 
     def mean_loss(
@@ -118,12 +120,11 @@ class Pairs:
         if any(columns.is_wide(typed.dtype) for typed in (self._truth, *ends)):
             truth, (lower, upper) = pl.lit(0.0), (-error for error in self.errors.values())
         if self._strict:
-            message = (
-                f"{self._metric}: column {ends[0].name!r} is above column {ends[1].name!r}, so "
-                "they are no interval; give the lower end first, or sort the quantiles of each row"
+            self._checks.refuse(
+                self.aggregates.sum(self.counts & (lower > upper) & (lower <= inf)) > 0,
+                f"column {ends[0].name!r} is above column {ends[1].name!r}, so they are no "
+                "interval; give the lower end first, or sort the quantiles of each row",
             )
-            crossed = self.aggregates.sum(self.counts & (lower > upper) & (lower <= inf))
-            self._problems.append(pl.when(crossed > 0).then(pl.lit(message)))
         is_interval = (lower <= upper) & (upper <= inf)
         return self.mean(
             pl.when(is_interval).then(term(lower, truth, upper).cast(pl.Float64)).otherwise(NAN)
@@ -158,7 +159,9 @@ class Pairs:
     def _variance(self, term: pl.Expr, bits: int, rounded: pl.Expr) -> pl.Expr:
         variance = self.aggregates.variance(self.counted(term), self.weight, bits).fill_null(NAN)
         low, high = self._extremes(rounded)
-        self._refuse_squares((high - low > 1e100) & (high - low < inf) & ~variance.is_finite())
+        self._checks.refuse_squares(
+            (high - low > 1e100) & (high - low < inf) & ~variance.is_finite()
+        )
         return variance
 
     @property
@@ -213,40 +216,16 @@ class Pairs:
         if where is None:
             where = self.largest_error.is_between(0, inf, closed="none")
         is_small = loss * self._largest_weight.clip(upper_bound=1) < _SMALLEST_SQUARE
-        self._refuse_squares(where & (is_small | (loss == inf)))
+        self._checks.refuse_squares(where & (is_small | (loss == inf)))
         return loss
-
-    def _refuse_squares(self, condition: pl.Expr) -> None:
-        message = (
-            f"{self._metric}: the squares of column {self._truth.name!r} or of its errors do not "
-            "fit Float64; rescale the truth and the prediction to sizes between 1e-154 and 1e154"
-        )
-        self._problems.append(pl.when(condition).then(pl.lit(message)))
-
-    def _refuse_weights(self, condition: pl.Expr) -> None:
-        message = (
-            f"{self._metric}: sums with the weights of column {self._truth.name!r} do not fit "
-            "Float64; divide the weights by the largest of them"
-        )
-        self._problems.append(pl.when(condition).then(pl.lit(message)))
 
     def checked(self, score: pl.Expr) -> pl.Expr:
         """The final result: null with no rows, and an error if any check on the way failed."""
         if self.weight is not None:
-            least, largest = self.aggregates.min(self.weight), self._largest_weight
-            bad = pl.when(least < 0).then(least).when(largest == inf).then(largest)
-            message = pl.concat_str(
-                pl.lit(f"{self._metric}: the weights of column {self._truth.name!r} hold "),
-                bad,
-                pl.lit(", but a weight must be finite and not negative; clip or filter them"),
-            )
-            self._refuse_weights((largest < 1e-280) | (self.aggregates.sum(self.weight) == inf))
-            self._problems.insert(0, message)
-            score = pl.when(largest.is_not_null()).then(score)
-        if not self._problems:
-            return score
-        first = pl.coalesce(self._problems)
-        return expressions.raise_if(pl.lit(True), first).cast(pl.Float64).fill_null(score)
+            least, total = self.aggregates.min(self.weight), self.aggregates.sum(self.weight)
+            self._checks.require_good_weights(least, self._largest_weight, total)
+            score = pl.when(least.is_not_null()).then(score)
+        return self._checks.guarding(score)
 
 
 def _error(truth: Typed, prediction: Typed) -> pl.Expr:
