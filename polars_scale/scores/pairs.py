@@ -16,7 +16,6 @@ from polars_scale.scores.checks import Checks
 from polars_scale.scores.numpy_terms import Above, Loss, row_terms
 from polars_scale.statistics.sample import Task
 
-MISSING = ("nan", "drop")
 NAN = float("nan")
 _SMALLEST_SQUARE = 1e-308
 """Below this, Float64 has too few digits left to hold a mean of squares."""
@@ -41,8 +40,9 @@ class Pairs:
     """Row terms and their statistics, over the rows that count.
 
     A missing prediction in such a row is NaN, which spreads to the result. A value outside a
-    metric's domain raises an error if `strict`, and otherwise is NaN too. `known` is the mask of the
-    rows with a truth and a weight, and `counts` of those among them that are scored.
+    metric's domain raises an error if `strict`, and otherwise is NaN too.
+
+    `known` marks the rows with a truth and a weight, and `counts` those of them that are scored.
     """
 
     def __init__(
