@@ -52,11 +52,16 @@ class UnreadableCellError(DataError):
         self.cell, self.columns = cell, columns
 
 
+def by_name(rows: pl.DataFrame) -> dict[str, pl.Series]:
+    """The columns. Looking each one up in a wide frame would take far longer."""
+    return dict(zip(rows.columns, rows.get_columns(), strict=True))
+
+
 def parse_columns(notations: Mapping[str, Notation], rows: pl.DataFrame) -> pl.DataFrame:
     """The rows, with these columns as numbers. Columns of one notation are parsed as one."""
     if not notations:
         return rows
-    data = dict(zip(rows.columns, rows.get_columns(), strict=True))
+    data = by_name(rows)
     alike = defaultdict(list)
     for name, notation in notations.items():
         alike[notation, data[name].dtype].append(name)

@@ -115,6 +115,7 @@ class Survey(NamedTuple):
 _COUNTS = Survey._fields.index("currencies")
 _KINDS = {name: i for i, name in enumerate(Survey._fields[:_COUNTS])}
 _EMPTY = _COUNTS
+_CELLS_A_TASK = 1 << 17
 _FRACTION = r"(?:(?:0[0-9]*|[0-9]{{4,}})?{0}[0-9]+|[0-9]+{0}(?:[0-9]{{1,2}}|[0-9]{{4,}}))"
 # One pattern settles most cells, so only the rest are taken apart.
 _COMMON = {
@@ -127,13 +128,15 @@ _OCTET = "(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9])"
 _ADDRESS = rf"^(?:{_OCTET}|[1-9][0-9]?)(?:\.{_OCTET}){{3}}$"
 
 
-def survey_columns(rows: pl.DataFrame, markers: Mapping[str, tuple[str, ...]]) -> dict[str, Survey]:
+def survey_columns(
+    data: Mapping[str, pl.Series], markers: Mapping[str, tuple[str, ...]]
+) -> dict[str, Survey]:
     """Survey the columns that `markers` names. Many short columns are surveyed as one long one."""
-    data = dict(zip(rows.columns, rows.get_columns(), strict=True))
     alike = defaultdict(list)
     for name, own in markers.items():
         alike[own].append(name)
-    width = max(1, (1 << 17) // max(rows.height, 1))
+    height = len(next(iter(data.values())))
+    width = max(1, _CELLS_A_TASK // max(height, 1))
     parts = [names[block] for names in alike.values() for block in blocks(len(names), width)]
 
     def survey(names: list[str]) -> list[Survey]:

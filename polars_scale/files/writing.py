@@ -11,10 +11,9 @@ import polars as pl
 from polars_scale.bridge import unstable
 from polars_scale.bridge.selection import require_columns
 from polars_scale.errors import DataError
-from polars_scale.files.formats.base import FileType, Scan
+from polars_scale.files.formats.base import FileType, Scan, rows_a_batch
+from polars_scale.files.numbers import by_name
 from polars_scale.files.sources import FilePartition
-
-_ROWS_A_BATCH = 1 << 17
 
 
 class BatchTransform(NamedTuple):
@@ -60,8 +59,8 @@ class Writer(NamedTuple):
             # One call for each batch: a call for each column would wake many threads.
             def step(rows: pl.DataFrame) -> pl.DataFrame:
                 on_rows(rows=rows.height)
-                stored = _columns(rows)
-                parsed = _columns(scan.parse(rows)) if scan.parse else stored
+                stored = by_name(rows)
+                parsed = by_name(scan.parse(rows)) if scan.parse else stored
                 changes = self._changes(source, stored, parsed)
                 kept = stored | {name: parsed[name] for name in typed if name in parsed}
                 return pl.DataFrame(changes if is_copied else kept | changes)
@@ -69,7 +68,7 @@ class Writer(NamedTuple):
             result = scan.through(step)
             if is_copied:
                 empty = result.collect_schema().to_frame()
-                changes = chain([empty], unstable.batches(result, _ROWS_A_BATCH))
+                changes = chain([empty], unstable.batches(result, rows_a_batch(empty.width)))
                 source.format.copy(changes, file, target, origins)
             else:
                 target.format.write(result, file, target, source.format, origins)
@@ -113,12 +112,8 @@ class Writer(NamedTuple):
                 else _repeated(key.text, pl.String(), height)
             )
         as_text = transform.text if source.is_text else in_path
-        result = _columns(transform.apply(pl.DataFrame(batch), as_text))
+        result = by_name(transform.apply(pl.DataFrame(batch), as_text))
         return {own.get(name, name) + self.suffix: result[name] for name in transform.outputs}
-
-
-def _columns(rows: pl.DataFrame) -> dict[str, pl.Series]:
-    return dict(zip(rows.columns, rows.get_columns(), strict=True))
 
 
 def _repeated(value: object, dtype: pl.DataType, length: int) -> pl.Series:

@@ -10,10 +10,15 @@ from pathlib import Path
 from typing import IO, Any, ClassVar, NamedTuple, TypeVar
 
 import polars as pl
+import polars.selectors as cs
+from polars.io.plugins import register_io_source
 
+from polars_scale.bridge import unstable
 from polars_scale.files.survey import Survey
 
 Result = TypeVar("Result")
+
+_NARROW, _CELLS_A_BATCH, _FEWEST_ROWS, _MOST_ROWS = 64, 1 << 20, 1 << 8, 1 << 17
 
 # With one of these options, the rows that are read are no longer the file's own.
 _RESHAPING = {"n_rows", "row_index_name", "schema", "schema_overrides", "include_file_paths"}
@@ -35,13 +40,20 @@ class Scan(NamedTuple):
 
     def through(self, step: Callable[[pl.DataFrame], pl.DataFrame]) -> pl.LazyFrame:
         """The rows after a step on each batch, which sees every column."""
-        return self.rows.map_batches(
-            step,
-            schema=step(self.rows.collect_schema().to_frame()).schema,
-            streamable=True,
-            predicate_pushdown=False,
-            projection_pushdown=False,
-        )
+        empty = self.rows.clear().collect()
+        schema = step(empty).schema
+        if empty.width <= _NARROW:
+            return self.rows.map_batches(
+                step,
+                schema=schema,
+                streamable=True,
+                predicate_pushdown=False,
+                projection_pushdown=False,
+            )
+        # Polars reads a megabyte at a time. In a wide file that is a few rows, and a step's work
+        # on each column of each batch would grow with the square of the width.
+        size = rows_a_batch(empty.width)
+        return _from_batches(lambda: map(step, unstable.batches(self.rows, size)), schema)
 
 
 class Description(NamedTuple):
@@ -132,6 +144,26 @@ Origins = Mapping[str, str]
 def option(name: str, example: object, flag: str = "") -> str:
     """A reading option as the library and the command spell it."""
     return f'read_options={{"{name}": {example!r}}} ({flag or "--" + name.replace("_", "-")})'
+
+
+def rows_a_batch(width: int) -> int:
+    """Enough rows that the work on a column outweighs the call, and few enough to stay small."""
+    return min(max(_CELLS_A_BATCH // max(width, 1), _FEWEST_ROWS), _MOST_ROWS)
+
+
+def _from_batches(batches: Callable[[], Iterator[pl.DataFrame]], schema: pl.Schema) -> pl.LazyFrame:
+    def source(
+        columns: list[str] | None, predicate: pl.Expr | None, n_rows: int | None, _: object
+    ) -> Iterator[pl.DataFrame]:
+        for rows in batches():
+            if n_rows is not None:
+                rows, n_rows = rows.head(n_rows), max(n_rows - rows.height, 0)
+            rows = rows if predicate is None else rows.filter(predicate)
+            yield rows if columns is None else rows.select(cs.by_name(columns))
+            if n_rows == 0:
+                return
+
+    return register_io_source(source, schema=schema)
 
 
 @cache

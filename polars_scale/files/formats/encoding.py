@@ -18,7 +18,7 @@ from polars_scale.bridge import unstable
 from polars_scale.errors import DataError
 from polars_scale.files.formats.base import option
 
-_BYTES_A_BLOCK, _LINES_A_BLOCK = 1 << 18, 1 << 13
+_BYTES_A_BLOCK, _LINES_A_BLOCK = 1 << 19, 1 << 14
 
 
 class TextFile(NamedTuple):

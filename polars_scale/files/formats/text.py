@@ -13,13 +13,18 @@ import polars as pl
 from polars_scale.bridge import unstable
 from polars_scale.bridge.expressions import column
 from polars_scale.errors import DataError
-from polars_scale.files.formats.base import FileType, Format, Scan, option
+from polars_scale.files.formats.base import FileType, Format, Scan, option, rows_a_batch
 from polars_scale.files.formats.encoding import TextFile
-from polars_scale.files.numbers import Notation, UnreadableCellError, parse_columns, take_apart
+from polars_scale.files.numbers import (
+    Notation,
+    UnreadableCellError,
+    by_name,
+    parse_columns,
+    take_apart,
+)
 from polars_scale.files.survey import Survey, is_of_kind, survey_columns
 
 LINES_A_BATCH = 1 << 14
-_CELLS_A_BATCH = 1 << 20
 
 
 class TextFormat(Format):
@@ -74,10 +79,9 @@ class TextFormat(Format):
     def _survey(self, cells: pl.LazyFrame, names: Collection[str]) -> dict[str, Survey]:
         """Survey these text columns in every row, once."""
         if markers := {name: self._markers(name) for name in names if name not in self._surveys}:
-            size = max(_CELLS_A_BATCH // len(cells.collect_schema()), 256)
             total: dict[str, Survey] = {}
-            for rows in unstable.batches(cells, min(size, 1 << 17)):
-                found = survey_columns(rows, markers)
+            for rows in unstable.batches(cells, rows_a_batch(len(cells.collect_schema()))):
+                found = survey_columns(by_name(rows), markers)
                 total = {n: own.merged(total[n]) for n, own in found.items()} if total else found
             self._surveys |= total or dict.fromkeys(markers, Survey())
         return {name: self._surveys[name] for name in names}

@@ -49,7 +49,7 @@ def last_rows(backwards: Iterable[str], layout: Layout, comment: str | None) -> 
             )
             if filled_length(cells):
                 rows.append(LastRow(cells, below, held[0].endswith("\n")))
-            if len(rows) >= min(len(layout.sample), _MOST_ROWS):
+            if len(rows) >= min(layout.sampled_rows, _MOST_ROWS):
                 break
             held, below = [], below + 1
     return rows
@@ -57,9 +57,8 @@ def last_rows(backwards: Iterable[str], layout: Layout, comment: str | None) -> 
 
 def is_cut_short(row: LastRow, layout: Layout) -> bool:
     """Some programs leave out the empty cells at the end of a row, but then they end its line."""
-    width = len(layout.header or layout.sample[0])
-    is_ragged = any(len(cells) < width for cells in layout.sample[:-1])
-    return len(row.cells) < width and not (row.has_line_end and is_ragged)
+    width = layout.width - layout.has_extra_separator
+    return len(row.cells) < width and not (row.has_line_end and layout.is_ragged)
 
 
 def possible_total(rows: list[LastRow], layout: Layout) -> LastRow | None:
@@ -67,9 +66,7 @@ def possible_total(rows: list[LastRow], layout: Layout) -> LastRow | None:
     row = next((row for row in rows if any(map(looks_like_number, row.cells))), None)
     if row is None or any(len(cell) < 40 and _TOTAL.search(cell) for cell in row.cells):
         return row
-    others = layout.sample[:-1]
-    have_labels = len(others) > 2 and all(cells[0].strip() for cells in others)
-    return row if have_labels and not row.cells[0].strip() else None
+    return row if layout.has_labels and not row.cells[0].strip() else None
 
 
 def is_sum(cells: pl.LazyFrame, name: str, total: str, notation: Notation) -> bool:

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import cached_property, partial
 from itertools import chain
 from pathlib import Path
-from typing import IO, Any, NoReturn
+from typing import IO, Any, NamedTuple, NoReturn
 
 import polars as pl
 import polars.selectors as cs
@@ -27,7 +26,12 @@ from polars_scale.files.formats.base import (
 )
 from polars_scale.files.formats.csv import footer, output
 from polars_scale.files.formats.csv.body import Body, Readable
-from polars_scale.files.formats.csv.layout import Layout, find_layout, looks_like_number
+from polars_scale.files.formats.csv.layout import (
+    Layout,
+    column_names,
+    find_layout,
+    looks_like_number,
+)
 from polars_scale.files.formats.encoding import compressed
 from polars_scale.files.formats.text import TextFormat
 from polars_scale.files.names import respellings
@@ -38,6 +42,14 @@ _LAYOUT_OPTIONS = (
     *("separator", "quote_char", "has_header", "skip_rows", "skip_lines", "skip_footer"),
     *("new_columns", "with_column_names", "schema", "schema_overrides", "glob", "eol_char"),
 )
+
+
+class _Start(NamedTuple):
+    """What the first rows show."""
+
+    layout: Layout
+    names: list[str]
+    surveys: dict[str, Survey]
 
 
 class CsvFormat(TextFormat):
@@ -55,26 +67,14 @@ class CsvFormat(TextFormat):
             self.file = self.file._replace(line_end=end)
         self._allows_typed_scan = True
 
-    @cached_property
+    @property
     def layout(self) -> Layout:
-        """The separator, the header and the first rows."""
-        with self.file.naming_the_encoding(), self.file.lines() as lines:
-            return find_layout(lines, self._given, self.expected)
+        """The separator, the title and the header."""
+        return self._start.layout
 
-    @cached_property
+    @property
     def names(self) -> list[str]:
-        layout, given = self.layout, self._given
-        names = [f"column_{i}" for i in range(layout.width)]
-        if layout.header is not None:
-            names = [name.strip() for name in layout.header] + [""] * layout.has_extra_separator
-            unnamed = [i for i, name in enumerate(names) if not name]
-            for number, place in enumerate(unnamed[1:]):
-                names[place] = f"_duplicated_{number}"
-        chosen = list(given.get("new_columns") or given.get("schema") or ())
-        names = list(given.get("with_column_names", list)(chosen + names[len(chosen) :]))
-        if repeated := [name for name, count in Counter(names).items() if count > 1]:
-            raise DataError(f"the header names column {repeated[0]!r} twice; rename one")
-        return names
+        return self._start.names
 
     @property
     def index_columns(self) -> list[str]:
@@ -92,7 +92,7 @@ class CsvFormat(TextFormat):
 
     def describe(self, *, thorough: bool) -> Description:
         stored: dict[str, pl.DataType] = dict.fromkeys(self.names, pl.String())
-        surveys = self._first_surveys
+        surveys = self._start.surveys
         if thorough or self.options:
             with self._cells() as cells:
                 stored = dict(cells.collect_schema())
@@ -157,7 +157,7 @@ class CsvFormat(TextFormat):
         return output.extended_header(layout, names[layout.width :], separator, verbatim=verbatim)
 
     def _output_mark(self, scaled: Collection[str]) -> str:
-        surveys = self._first_surveys | self._surveys
+        surveys = self._start.surveys | self._surveys
         marks = {surveys[name].decimal_marks for name in scaled if name in surveys} - {""}
         return self._given_mark or min(marks, default="") or self._usual_mark(Survey())
 
@@ -173,7 +173,7 @@ class CsvFormat(TextFormat):
         def attempt(cells: pl.LazyFrame, notations: Mapping[str, Notation]) -> Result:
             return work(self._without_blank_rows(self._parsing(cells, notations)))
 
-        first = self._first_surveys
+        first = self._start.surveys
         surveys = {name: self._surveys.get(name, first[name]) for name in numbers if name in first}
         guesses = {name: own for name in surveys if (own := self._guess(name, surveys[name]))}
         if len(guesses) == len(surveys):
@@ -210,19 +210,21 @@ class CsvFormat(TextFormat):
         return Body(self.file, self.layout, self._given)
 
     @cached_property
-    def _first_surveys(self) -> dict[str, Survey]:
-        width = self.layout.width
-        rows = [cells[:width] + [""] * (width - len(cells)) for cells in self.layout.sample]
+    def _start(self) -> _Start:
+        with self.file.naming_the_encoding(), self.file.lines() as lines:
+            layout, sample = find_layout(lines, self._given, self.expected)
+        names, width, height = column_names(layout, self._given), layout.width, len(sample)
+        rows = (cells[:width] + [""] * (width - len(cells)) for cells in sample)
         cells = pl.Series(list(chain.from_iterable(zip(*rows, strict=True))), dtype=pl.String)
-        cells, height = cells.replace("", None), len(rows)
-        columns = {name: cells.slice(i * height, height) for i, name in enumerate(self.names)}
-        return survey_columns(
-            pl.DataFrame(columns), {name: self._markers(name) for name in columns}
+        cells = cells.set(cells == "", None)
+        columns = {name: cells.slice(i * height, height) for i, name in enumerate(names)}
+        return _Start(
+            layout, names, survey_columns(columns, {name: self._markers(name) for name in names})
         )
 
     @cached_property
     def _marks_of_first_rows(self) -> set[str]:
-        surveys = self._first_surveys.values()
+        surveys = self._start.surveys.values()
         return {own.decimal_marks for own in surveys if own.dtype.is_numeric()} - {""}
 
     def _usual_mark(self, survey: Survey) -> str:
@@ -294,7 +296,7 @@ class CsvFormat(TextFormat):
     def _check_last_rows(self, readable: Readable) -> None:
         """Refuse a total, and a last row that is cut short, unless the user has spoken."""
         given, layout, rows = self._given, self.layout, self._body.last_rows
-        if not (rows and layout.sample) or given.get("skip_footer") == 0 or "n_rows" in given:
+        if not (rows and layout.sampled_rows) or given.get("skip_footer") == 0 or "n_rows" in given:
             return
 
         def refuse(row: footer.LastRow, problem: str) -> NoReturn:

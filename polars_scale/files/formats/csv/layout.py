@@ -19,7 +19,7 @@ LONGEST_CELL = 1 << 26
 
 # Where two separators fit equally well, the later one is the likelier to be inside the cells.
 _SEPARATORS = "\t;|,"
-_SAMPLE_ROWS, _FEWEST_ROWS, _SAMPLE_CHARACTERS, _JUDGED_COLUMNS = 1000, 30, 1 << 17, 64
+_SAMPLE_ROWS, _FEWEST_ROWS, _SAMPLE_CHARACTERS, _JUDGED_COLUMNS = 1000, 30, 1 << 15, 64
 _NUMBER = re.compile(r"[-−+( $€£¥]*[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?[-) %$€£¥]*")
 
 
@@ -35,8 +35,11 @@ class Layout(NamedTuple):
     header_text: str
     width: int
     """The cells in a row."""
-    sample: list[list[str]]
-    """The first rows below the header."""
+    sampled_rows: int
+    is_ragged: bool
+    """Whether some of the first rows leave out cells at their end."""
+    has_labels: bool
+    """Whether all of the first rows have a first cell."""
     has_old_line_ends: bool
     """Whether some lines end in a bare carriage return."""
 
@@ -81,8 +84,8 @@ def read_records(lines: Iterable[str], separator: str, quote: str | None, **opti
 
 def find_layout(
     lines: Iterator[str], given: Mapping[str, Any], expected: Collection[str]
-) -> Layout:
-    """The layout that fits the most rows. `given` holds the user's options."""
+) -> tuple[Layout, list[list[str]]]:
+    """The layout that fits the most rows, and the first rows. `given` holds the user's options."""
     first = next(lines, "")
     has_bom, first = first.startswith("\ufeff"), first.removeprefix("\ufeff")
     if "\0" in first:
@@ -116,7 +119,7 @@ def find_layout(
         width += 1
     header_text = "".join(seen[top.start : top.end])
     bare = header_text.rstrip("\r\n")
-    return Layout(
+    layout = Layout(
         separator,
         given.get("quote_char", '"'),
         header_text[len(bare) :] or "\n",
@@ -125,9 +128,29 @@ def find_layout(
         top.cells if has_header else None,
         bare,
         width,
-        body,
+        len(body),
+        any(len(cells) < len(top.cells) for cells in body[:-1]),
+        len(body) > 3 and all(cells[0].strip() for cells in body[:-1]),
         any(line.endswith("\r") for line in seen),
     )
+    return layout, body
+
+
+def column_names(layout: Layout, given: Mapping[str, Any]) -> list[str]:
+    """A distinct name for each column. Those without one are named as Polars names them."""
+    names = [f"column_{i}" for i in range(layout.width)]
+    if layout.header is not None:
+        names = [name.strip() for name in layout.header] + [""] * layout.has_extra_separator
+        unnamed = [i for i, name in enumerate(names) if not name]
+        for number, place in enumerate(unnamed[1:]):
+            names[place] = f"_duplicated_{number}"
+    chosen = list(given.get("new_columns") or given.get("schema") or ())
+    if len(chosen) > layout.width:
+        raise DataError(f"{len(chosen)} columns were given, but the file has {layout.width}")
+    names = list(given.get("with_column_names", list)(chosen + names[len(chosen) :]))
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise DataError(f"the header names column {repeated[0]!r} twice; rename one")
+    return names
 
 
 def _first_rows(

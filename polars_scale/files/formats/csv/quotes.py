@@ -29,11 +29,14 @@ class QuoteCheck:
         quote, separator = self._layout.quote, self._layout.separator
         if not (quote and self._is_sound and (self._is_open or quote.encode() in block)):
             return
-        data = np.frombuffer(block + b"\n" * (64 - len(block) % 64), np.uint8)
-        quotes, line_ends = _mask(data == ord(quote)), _mask(data == ord("\n"))
+        data = np.frombuffer(block, np.uint8)
+        quotes, line_ends = _mask(data, quote), _mask(data, "\n")
+        line_ends[-1] |= _ONE << np.uint64(len(block) % 64)  # The block's end is one too.
         inside = _running_parity(quotes, start=self._is_open)
         # A doubled quote closes the cell and opens it again, so a quote is a boundary too.
-        boundaries = quotes | line_ends | _mask((data == ord(separator)) | (data == ord("\r")))
+        boundaries = quotes | line_ends | _mask(data, separator)
+        if b"\r" in block:
+            boundaries |= _mask(data, "\r")
         words: Array = np.concatenate([_ALL, boundaries, _ALL])
         follows_one = boundaries << _ONE | words[:-2] >> _LAST
         precedes_one = boundaries >> _ONE | words[2:] << _LAST
@@ -56,8 +59,10 @@ class QuoteCheck:
         return False
 
 
-def _mask(flags: Array) -> Array:
-    return np.packbits(flags, bitorder="little").view("<u8")
+def _mask(data: Array, character: str) -> Array:
+    """A bit for each byte that is this character, and at least one bit to spare."""
+    bits = np.packbits(data == ord(character), bitorder="little")
+    return np.append(bits, np.zeros(len(data) // 64 * 8 + 8 - len(bits), np.uint8)).view("<u8")
 
 
 def _running_parity(bits: Array, *, start: bool) -> Array:
