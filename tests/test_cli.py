@@ -1,10 +1,12 @@
 import json
+import os
 import shlex
 import subprocess
 import sys
 
 import polars as pl
 import pytest
+from file_cases import saved
 from polars.testing import assert_frame_equal
 
 import polars_scale as ps
@@ -112,3 +114,58 @@ def test_help_through_the_module():
         assert words in subprocess.check_output(
             [sys.executable, "-m", "polars_scale", *arguments, "--help"], text=True
         )
+
+
+def test_fit_reports_what_it_used_and_what_it_left(command):
+    saved("in/day=1/a.csv", "id,k,x,zip,gap,train\n1,a,2,007,,true\n2,a,9,008,,false\n")
+    saved("in/day=2/a.csv", "id,k,x,zip,gap,train\n3,a,4,009,,true\n")
+    report = command("fit in --step max_abs --exclude id --by k --fit-on train -o s.json")
+    assert report.splitlines() == [
+        "read 3 rows from 2 files: in/day=1/a.csv, in/day=2/a.csv",
+        "scaled: x",
+        "grouped by: k",
+        "left: id (excluded), zip (text, with 3 numbers), gap (empty), train (Boolean), "
+        "day (a folder key or an index)",
+    ]
+    assert ps.load("s.json").stats["value"].to_list() == [2, 4]
+    assert command("fit in --step log:x -o s.json").startswith("read 3 rows")
+    assert "typo" in command("fit in --step max_abs --exclude typo -o s.json", 1)
+    assert [row["column"] for row in json.loads(command("profile in --exclude id --json"))] == ["x"]
+
+
+def test_transform_converts_adds_and_excludes(command):
+    saved("a.csv", "x,y\n5,2\n10,4\nTotal,6\n")
+    command("fit a.csv --step max_abs --skip-footer 1 -o s.json")
+    command("transform s.json a.csv --skip-footer 1 --exclude y --suffix _z -o b.parquet")
+    assert pl.read_parquet("b.parquet").rows() == [(5, 2, 0.5), (10, 4, 1)]
+    command("transform s.json b.parquet --format jsonl -o out")
+    assert pl.read_ndjson("out/b.jsonl").rows() == [(0.5, 0.5, 0.5), (1, 1, 1)]
+    assert command("transform s.json b.parquet -o -") == "x,y,x_z\n0.5,0.5,0.5\n1.0,1.0,1.0\n"
+    assert "one input" in command("transform s.json b.parquet out -o -", 2)
+    assert "extension" in command("transform s.json a.csv --format xlsx -o out", 2)
+    assert "not fitted on ['z']" in command("transform s.json a.csv --exclude z -o out", 2)
+
+
+def test_a_file_with_no_header(command):
+    saved("a.csv", "a,5\nb,10\n")
+    command("fit a.csv --no-header --step max_abs:column_1 -o s.json")
+    assert command("transform s.json a.csv --no-header -o -") == "a,0.5\nb,1.0\n"
+
+
+def test_pipes_carry_utf8_in_any_console(command):
+    def piped(line, text):
+        return subprocess.run(
+            [sys.executable, "-m", "polars_scale", *line.split()],
+            input=text.encode(),
+            capture_output=True,
+            env=os.environ | {"PYTHONIOENCODING": "cp1252"},
+            check=False,
+        )
+
+    text = "k;x\n東京;2,5\n東京;5\n"
+    assert piped("fit - --step max_abs --by k -o s.json", text).returncode == 0
+    assert piped("transform s.json - -o -", text).stdout.decode() == "k;x\n東京;0,5\n東京;1,0\n"
+    assert "東京" in piped("score - --truth x --prediction x --by k", text).stdout.decode()
+    failed = piped("transform s.json - -o -", text + "東京;大\n")
+    assert (failed.returncode, failed.stdout) == (1, b"")
+    assert "standard input: row 4: column 'x' holds '大'" in failed.stderr.decode()

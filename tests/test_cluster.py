@@ -5,6 +5,7 @@ from concurrent.futures import Executor
 
 import numpy as np
 import polars as pl
+import polars.selectors as cs
 import pytest
 from distributed import Client, LocalCluster
 from operations import LEARNED, METRICS, ids
@@ -99,3 +100,28 @@ def test_the_command_takes_a_scheduler(client, folder, tmp_path):
     assert_frame_equal(
         pl.read_parquet(tmp_path / "out"), FRAME.with_columns(pl.col("x0").scale.robust())
     )
+
+
+def test_nothing_is_written_after_a_call_has_raised(client, tmp_path):
+    (tmp_path / "in").mkdir()
+    pl.DataFrame({"x": [-1.0]}).write_parquet(tmp_path / "in/0.parquet")
+    for i in range(1, 7):
+        pl.DataFrame({"x": RANDOM.lognormal(size=10**6)}).write_parquet(
+            tmp_path / f"in/{i}.parquet"
+        )
+    scaler, executor = ps.fit(FRAME.select(x="x0"), ps.step("x").log()), Watched(client)
+    with pytest.raises(ps.DataError, match="0.parquet"):
+        scaler.transform_files(tmp_path / "in", tmp_path / "out", executor=executor)
+    assert all(future.done() and not future.cancelled() for future in executor.futures)
+    assert not any(client.processing().values())
+    assert not list((tmp_path / "out").iterdir())
+
+
+def test_workers_settle_text_files(client, tmp_path):
+    (tmp_path / "in").mkdir()
+    (tmp_path / "in/a.csv").write_text('Sales\n\nK;X;note\na;1.250,5;2" pipe\n')
+    (tmp_path / "in/b.jsonl").write_text('{"k": "a", "x": "n/a"}\n{"k": "a", "x": 2501}\n')
+    options = {"executor": client.get_executor()}
+    scaler = ps.fit(tmp_path / "in", ps.step(cs.numeric()).max_abs(), by="k", **options)
+    outputs = scaler.transform_files(tmp_path / "in", tmp_path / "out", format="parquet", **options)
+    assert [pl.read_parquet(path)[:, 1].to_list() for path in outputs] == [[0.5], [None, 1]]

@@ -2,6 +2,8 @@ import signal
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -98,3 +100,51 @@ def test_it_refuses_to_write_over_an_input(job, destination):
     (job / "link").symlink_to("in")
     with pytest.raises(ValueError, match="refusing to write over the input"):
         SCALER.transform_files("in", destination, existing="overwrite")
+
+
+class Interrupted(ThreadPoolExecutor):
+    """Calls `meanwhile` in the middle of a job, once its first file is written."""
+
+    def __init__(self, meanwhile):
+        super().__init__(1)
+        self.meanwhile = meanwhile
+
+    def submit(self, task, /):
+        future = super().submit(task)
+        if isinstance(future.result(), Path) and self.meanwhile:
+            meanwhile, self.meanwhile = self.meanwhile, None
+            meanwhile()
+        return future
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (("in", "out"), ("in", "out")),
+        (("in", "out"), ("in", "link")),
+        (("in", "out"), ("in/deep", "out/deep")),
+        (("in/deep", "out/deep"), ("in", "out")),
+    ],
+)
+def test_of_two_jobs_on_one_destination_one_is_refused(job, first, second):
+    def rival():
+        before = sorted(job.glob("out/**/*.*"))
+        with pytest.raises(FileExistsError, match="another job is writing"):
+            SCALER.transform_files(*second, existing="overwrite")
+        assert sorted(job.glob("out/**/*.*")) == before
+
+    (job / "link").symlink_to("out")
+    with Interrupted(rival) as executor:
+        outputs = SCALER.transform_files(*first, executor=executor)
+    assert executor.meanwhile is None
+    assert whole_outputs(job) == [job / path for path in outputs]
+
+
+def test_an_interrupt_leaves_nothing_behind(job):
+    def interrupt():
+        raise KeyboardInterrupt
+
+    with Interrupted(interrupt) as executor, pytest.raises(KeyboardInterrupt):
+        SCALER.transform_files("in", "out", executor=executor)
+    assert not [path for path in job.glob("out/**/*") if path.is_file()]
+    finish(job)

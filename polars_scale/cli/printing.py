@@ -36,7 +36,7 @@ def print_table(table: pl.DataFrame, *, as_json: bool) -> None:
 def _cell(value: object) -> str:
     if isinstance(value, float):
         return f"{value:.0f}" if value.is_integer() and abs(value) < 1e15 else f"{value:.6g}"
-    return "null" if value is None else plain(str(value))
+    return "null" if value is None else plain(unicodedata.normalize("NFC", str(value)))
 
 
 def plain(text: str) -> str:
@@ -52,7 +52,11 @@ def _width(text: str) -> int:
     return (
         len(text)
         if text.isascii()
-        else sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in text)
+        else sum(
+            1 + (unicodedata.east_asian_width(c) in "WF")
+            for c in text
+            if not unicodedata.combining(c)
+        )
     )
 
 
@@ -66,7 +70,7 @@ def describe_fit(table: Table, scaler: ps.Scaler, exclude: Sequence[str]) -> lis
             return f"{name} ({'excluded' if name in exclude else 'a folder key or an index'})"
         if dtype == pl.String and survey and survey.numbers:
             return f"{name} (text, with {_counted(survey.numbers, 'number')})"
-        kind = "empty" if dtype == pl.Null else "not numbers"
+        kind = {pl.Null: "empty", pl.String: "text"}.get(type(dtype), dtype.base_type())
         return f"{name} ({'in no step' if dtype.is_numeric() else kind})"
 
     names = [file.name for file in table.files]

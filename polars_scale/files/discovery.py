@@ -82,7 +82,7 @@ def _is_literal(part: str) -> bool:
     return glob.escape(part) == part
 
 
-def _matches(path: Path, parts: tuple[str, ...], above: set[Path]) -> Iterator[Path]:
+def _matches(path: Path, parts: tuple[str, ...], followed: set[object]) -> Iterator[Path]:
     """The files that `parts` match under `path`, where a folder stands for all that it holds.
 
     `glob` and `os.walk` would follow link loops, and pass over folders that they cannot read.
@@ -94,20 +94,21 @@ def _matches(path: Path, parts: tuple[str, ...], above: set[Path]) -> Iterator[P
     part, rest = (parts[0], parts[1:]) if parts else ("**", ())
     if _is_literal(part):
         if _exists(path / part):
-            yield from _matches(path / part, rest, above)
-        return
-    real = path.resolve()
-    if real in above:
+            yield from _matches(path / part, rest, followed)
         return
     if part == "**" and rest:
-        yield from _matches(path, rest, above)
-    for child in path.iterdir():
-        if child.name.startswith(".") or child.name in _SCRATCH_FOLDERS:
+        yield from _matches(path, rest, followed)
+    remaining = (part, *rest) if part == "**" else rest
+    for child in sorted(path.iterdir()):
+        is_hidden = child.name.startswith(".") or child.name in _SCRATCH_FOLDERS
+        if is_hidden or not fnmatch.fnmatch(child.name, part):
             continue
-        if part == "**":
-            yield from _matches(child, (part, *rest), above | {real})
-        elif fnmatch.fnmatch(child.name, part):
-            yield from _matches(child, rest, above | {real})
+        if child.is_symlink() and child.is_dir():
+            target = child.resolve()
+            if path.resolve().is_relative_to(target) or (target, remaining) in followed:
+                continue
+            followed.add((target, remaining))
+        yield from _matches(child, remaining, followed)
 
 
 def _exists(path: Path) -> bool:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from polars_scale.files.formats.base import FileType
 from polars_scale.files.formats.registry import named_type, output_type, renamed
-from polars_scale.files.sources import FilePartition, is_key_folder
+from polars_scale.files.sources import FilePartition, is_key_folder, last_key_folders
 
 
 class Output(NamedTuple):
@@ -35,26 +35,26 @@ def plan_outputs(
         outputs = [Output(files[0], place, wanted or named)]
     else:
         root = Path(os.path.commonpath([file.root for file in files]))
-        known = _last_keys(place.absolute())
+        known = last_key_folders(place.absolute())
         outputs = []
         for file in files:
             name = renamed(file.path.name, format) if format else file.path.name
             path = place.joinpath(*_folders(file, root, known), name)
             outputs.append(Output(file, path, wanted or file.format.file_type))
+    for source, path, file_type in outputs:
+        if not file_type.is_writable:
+            raise ValueError(
+                f"{source.name} can be read, but {path.name} cannot be written; "
+                "choose another format with format= (--format)"
+            )
     _refuse_clashes(outputs)
     return outputs
-
-
-def _last_keys(folder: Path) -> list[str]:
-    """The `key=value` folders that a path ends with."""
-    return list(takewhile(is_key_folder, reversed(folder.parts)))[::-1]
 
 
 def _folders(file: FilePartition, root: Path, known: list[str]) -> list[str]:
     """Those below the root, or the key folders directly above the file if they reach higher."""
     below = list(file.path.parent.relative_to(root).parts)
-    keys = _last_keys(Path(file.name).parent) if file.folder_keys else []
-    folders = max(below, keys, key=len)
+    folders = max(below, file.last_folders, key=len)
     leading = list(takewhile(is_key_folder, folders))
     return [name for name in leading if name not in known] + folders[len(leading) :]
 

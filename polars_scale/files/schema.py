@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from functools import reduce
 from typing import NamedTuple
 
 import polars as pl
@@ -18,6 +19,18 @@ class TableColumns(NamedTuple):
 
     schema: pl.Schema
     surveys: dict[str, Survey]
+    identifiers: list[str]
+    """Folder keys, and a pandas index."""
+
+    @property
+    def convertible(self) -> list[str]:
+        """The columns that can be numbers or Booleans in a converted file, and lose nothing."""
+        return [
+            name
+            for name, dtype in self.schema.items()
+            if (dtype.is_numeric() or dtype == pl.Boolean)
+            and (name not in self.surveys or self.surveys[name].is_lossless)
+        ]
 
 
 def agree_on_columns(
@@ -32,39 +45,31 @@ def agree_on_columns(
     A column is spelled as the caller `named` it, or else as the first partition that has it does.
     """
     types: dict[str, pl.DataType] = {}
-    surveys: dict[str, Survey] = {}
-    units: dict[str, dict[str, str]] = defaultdict(dict)
-    may_be_numbers = set()
-    for part, (stored, own_surveys) in described:
+    surveys: dict[str, dict[str, Survey]] = defaultdict(dict)
+    in_text: set[str] = set()
+    files = [part for part, _ in described if isinstance(part, FilePartition)]
+    for part, description in described:
+        stored = description.stored
         if isinstance(part, FilePartition):
-            with part.naming_errors():
-                part.adopt_names([*named, *types])
-                keys = {name: key.dtype for name, key in part.keys_in_path.items()}
-            names = {own: name for name, own in part.own_names.items()}
-            stored = {names.get(name, name): dtype for name, dtype in stored.items()} | keys
-            may_be_numbers |= stored.keys() - keys.keys() if part.is_text else set()
-            for own, survey in own_surveys.items():
-                name = names.get(own, own)
-                surveys[name] = surveys[name].merged(survey) if name in surveys else survey
-                stored[name] = pl.Null()
-                for unit in survey.units or [""] * bool(survey.numbers):
-                    units[name].setdefault(unit, part.name)
+            stored, own_surveys = part.adopt_names([*named, *types], description)
+            in_text.update(stored.keys() - part.keys_in_path.keys() if part.is_text else ())
+            for name, survey in own_surveys.items():
+                surveys[name][part.name], stored[name] = survey, pl.Null()
         for name, dtype in stored.items():
             types[name] = _wider(types[name], dtype) if name in types else dtype
 
-    for name, survey in surveys.items():
-        types[name] = _wider(types[name], survey.dtype)
-    for name in may_be_numbers.intersection(numbers):
+    merged = {name: reduce(Survey.merged, own.values()) for name, own in surveys.items()}
+    types |= {name: _wider(types[name], survey.dtype) for name, survey in merged.items()}
+    for name in in_text.intersection(numbers):
         if types[name] in (pl.String, pl.Null):
-            types[name] = surveys[name].number_type if name in surveys else pl.Float64()
-    conflicts = {name: error for name in units if (error := _unit_conflict(name, units[name]))}
-    for part, _ in described:
-        if isinstance(part, FilePartition):
-            part.conflicts = conflicts
-    for part, _ in described if thorough else ():
-        if isinstance(part, FilePartition) and part.is_csv:
-            part.format.table_types = {part.own_names.get(n, n): t for n, t in types.items()}
-    return TableColumns(pl.Schema(types, check_dtypes=False), surveys)
+            types[name] = merged.get(name, Survey()).number_type
+    conflicts = {n: _unit_conflict(n, surveys[n]) for n in merged if len(merged[n].units) > 1}
+    for file in files:
+        file.conflicts = {name: message for name, message in conflicts.items() if message}
+        if thorough and file.is_csv:
+            file.format.table_types = {file.own_names.get(n, n): t for n, t in types.items()}
+    identifiers = list(dict.fromkeys(name for file in files for name in file.identifiers))
+    return TableColumns(pl.Schema(types, check_dtypes=False), merged, identifiers)
 
 
 def _wider(a: pl.DataType, b: pl.DataType) -> pl.DataType:
@@ -74,10 +79,10 @@ def _wider(a: pl.DataType, b: pl.DataType) -> pl.DataType:
     return b if a.is_integer() and (b.is_float() or b == pl.Int128) else a
 
 
-def _unit_conflict(name: str, files: Mapping[str, str]) -> str | None:
+def _unit_conflict(name: str, surveys: Mapping[str, Survey]) -> str | None:
     """How files disagree. A file that mixes units itself names the rows when it is read."""
-    units = sorted(unit for unit in files if unit or "%" in files)
-    if len({files[unit] for unit in units}) <= 1:
+    if any(len(survey.units) > 1 for survey in surveys.values()):
         return None
-    found = " and ".join(f"{unit or 'none'} in {files[unit]}" for unit in units)
+    files = {max(own.units, default="none"): file for file, own in surveys.items() if own.numbers}
+    found = " and ".join(f"{unit} in {file}" for unit, file in files.items())
     return f"column {name!r} mixes units: {found}; write all of its numbers in one unit"

@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import unquote
@@ -82,16 +83,42 @@ class FilePartition:
         own = {*self.format.names, *self.own_names} if self.folder_keys else ()
         return {name: key for name, key in self.folder_keys.items() if name not in own}
 
-    def adopt_names(self, names: Collection[str]) -> None:
-        """Answer to these names, where a text file has them in another letter case."""
+    @property
+    def last_folders(self) -> list[str]:
+        """The `key=value` folders directly above the file."""
+        return last_key_folders(Path(self.name).parent) if self.folder_keys else []
+
+    @property
+    def identifiers(self) -> list[str]:
+        """Its folder keys and its pandas index. A folder higher up may share a column's name."""
+        near = [unquote(folder.partition("=")[0]) for folder in self.last_folders]
+        with self.naming_errors():
+            return [*near, *self.keys_in_path, *self.format.index_columns]
+
+    def adopt_names(self, names: Collection[str], description: Description) -> Description:
+        """Answer to these names, where a text file has them in another letter case.
+
+        Returns the file's description under those names, and with its folder keys.
+        """
         if self.is_text:
-            self.own_names = respellings(self.format.names, names)
+            self.own_names = respellings(description.stored, names)
+        new = {own: name for name, own in self.own_names.items()}
+        with self.naming_errors():
+            keys = {name: key.dtype for name, key in self.keys_in_path.items()}
+        return Description(
+            {new.get(name, name): dtype for name, dtype in description.stored.items()} | keys,
+            {new.get(name, name): survey for name, survey in description.surveys.items()},
+        )
 
     def own_numbers(self, numbers: Collection[str]) -> list[str]:
         """The file's names for the columns that are to be read as numbers."""
         for name in self.conflicts.keys() & set(numbers):
             raise DataError(self.conflicts[name])
-        return [self.own_names.get(name, name) for name in numbers]
+        return self.as_own(numbers)
+
+    def as_own(self, names: Collection[str]) -> list[str]:
+        """The file's names for these columns."""
+        return [self.own_names.get(name, name) for name in names]
 
     def describe(self, *, thorough: bool) -> Description:
         """The file's own columns, as it spells them."""
@@ -163,6 +190,11 @@ def partitions_of(source: Source, read_options: Mapping[str, Any] | None) -> lis
 def is_key_folder(name: str) -> bool:
     """Whether a folder's name has the form `key=value`."""
     return "=" in name[1:]
+
+
+def last_key_folders(folder: Path) -> list[str]:
+    """The `key=value` folders that a path ends with."""
+    return list(takewhile(is_key_folder, reversed(folder.parts)))[::-1]
 
 
 def _check_options(options: Collection[str], files: list[FilePartition]) -> None:

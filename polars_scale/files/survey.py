@@ -90,15 +90,18 @@ class Survey(NamedTuple):
         return self.number_type
 
     @property
-    def lossless_type(self) -> pl.DataType:
-        """The type to convert to. It is text unless every cell keeps its value and meaning."""
-        dtype = self.dtype
-        is_rounded = self.wide_integer or (dtype == pl.Float64 and max(self.widths, default=0) > 15)
-        is_mixed = self.text or self.address or (self.boolean and self.numbers)
-        if is_rounded or is_mixed or self.zero_padded or self.units or dtype == pl.Null:
-            return pl.String()
-        is_unclear = self.unclear_comma and not self.decimal_marks
-        return pl.String() if is_unclear or len(self.decimal_marks) > 1 else dtype
+    def is_lossless(self) -> bool:
+        """Whether every cell would keep its value and its meaning as a number or a Boolean."""
+        has_long_integers = max(self.widths, default=0) > 15
+        # With no fraction in sight, 1,250 is ambiguous and 555 123 456 may be a phone number.
+        is_unclear = (self.unclear_comma or self.other_number) and not self.decimal_marks
+        losses = (
+            self.wide_integer or (has_long_integers and self._integers < self.numbers),
+            self.text or self.address or (self.boolean and self.numbers),
+            is_unclear or len(self.decimal_marks) > 1,
+            self.zero_padded or self.units,
+        )
+        return not any(losses)
 
     @property
     def _integers(self) -> int:

@@ -7,6 +7,7 @@ from itertools import chain
 from typing import IO, NamedTuple
 
 import polars as pl
+import polars.selectors as cs
 
 from polars_scale.bridge import unstable
 from polars_scale.bridge.selection import require_columns
@@ -43,17 +44,21 @@ class Writer(NamedTuple):
         self, source: FilePartition, file: IO[bytes], target: FileType, on_rows: Callable[..., None]
     ) -> None:
         """Write one output to an open file."""
-        transform, own = self.transform, source.own_names
-        origins = {
-            own.get(name, name) + self.suffix: own.get(name, name) for name in transform.outputs
-        }
-        converts = source.is_csv and target.format is not type(source.format)
-        typed = source.own_numbers(self.typed) if converts else []
+        transform = self.transform
+        text = source.as_own(transform.text)
+        origins = {name + self.suffix: name for name in source.as_own(transform.outputs)}
+        typed = set()
+        if needs_types(source, target):
+            typed = set(source.as_own(self.typed)).intersection(source.format.names)
+        numbers = list(dict.fromkeys([*source.own_numbers(transform.numbers), *sorted(typed)]))
 
         def write_scan(scan: Scan) -> None:
             file.seek(0)
             file.truncate()
-            self._check_columns(source, scan.rows.collect_schema())
+            present = scan.rows.collect_schema()
+            require_columns("transform", [*present, *source.keys_in_path], [*numbers, *text])
+            if self.suffix and (taken := origins.keys() & present.keys()):
+                raise DataError(f"column {min(taken)!r} already exists; use another suffix")
             is_copied = source.format.must_be_copied(target)
 
             # One call for each batch: a call for each column would wake many threads.
@@ -61,34 +66,20 @@ class Writer(NamedTuple):
                 on_rows(rows=rows.height)
                 stored = by_name(rows)
                 parsed = by_name(scan.parse(rows)) if scan.parse else stored
-                changes = self._changes(source, stored, parsed)
-                kept = stored | {name: parsed[name] for name in typed if name in parsed}
-                return pl.DataFrame(changes if is_copied else kept | changes)
+                kept = {} if is_copied else stored | {name: parsed[name] for name in typed}
+                return pl.DataFrame(kept | self._changes(source, stored, parsed))
 
-            result = scan.through(step)
-            if is_copied:
-                empty = result.collect_schema().to_frame()
-                changes = chain([empty], unstable.batches(result, rows_a_batch(empty.width)))
-                source.format.copy(changes, file, target, origins)
-            else:
-                target.format.write(result, file, target, source.format, origins)
+            if not is_copied:
+                target.format.write(scan.through(step), file, target, source.format, origins)
+                return
+            needed = list(present.keys() & {*numbers, *text}) or present.names()[:1]
+            result = scan._replace(rows=scan.rows.select(cs.by_name(needed))).through(step)
+            batches = unstable.batches(result, rows_a_batch(len(needed)))
+            source.format.copy(chain([result.clear().collect()], batches), file, target, origins)
 
-        numbers = list(dict.fromkeys([*source.own_numbers(transform.numbers), *typed]))
-        # Text that is both parsed and passed on, as text or as a key, must be read as text.
-        passed_on = set(numbers) - origins.keys() - set(typed) or set(typed) & {
-            own.get(n, n) for n in transform.text
-        }
-        source.format.read(write_scan, numbers, keep_text=bool(passed_on))
-
-    def _check_columns(self, source: FilePartition, stored: Collection[str]) -> None:
-        present = [*stored, *source.keys_in_path]
-        needed = (
-            source.own_names.get(n, n) for n in [*self.transform.numbers, *self.transform.text]
-        )
-        require_columns("transform", present, needed)
-        for name in self.transform.outputs if self.suffix else ():
-            if (added := source.own_names.get(name, name) + self.suffix) in stored:
-                raise DataError(f"column {added!r} already exists; use another suffix")
+        # A parsed column keeps its text if that is passed on, or if it is also a key.
+        keep_text = set(numbers) - origins.keys() - typed or typed.intersection(text)
+        source.format.read(write_scan, numbers, keep_text=bool(keep_text))
 
     def _changes(
         self, source: FilePartition, stored: dict[str, pl.Series], parsed: dict[str, pl.Series]
@@ -114,6 +105,11 @@ class Writer(NamedTuple):
         as_text = transform.text if source.is_text else in_path
         result = by_name(transform.apply(pl.DataFrame(batch), as_text))
         return {own.get(name, name) + self.suffix: result[name] for name in transform.outputs}
+
+
+def needs_types(source: FilePartition, target: FileType) -> bool:
+    """Whether cells that are all text go into a format that has types."""
+    return source.is_csv and target.format is not type(source.format)
 
 
 def _repeated(value: object, dtype: pl.DataType, length: int) -> pl.Series:

@@ -9,8 +9,6 @@ from contextlib import closing
 from functools import partial
 from pathlib import Path
 
-import polars as pl
-
 from polars_scale import arguments
 from polars_scale.files import receipts
 from polars_scale.files.atomic import partial_name, remove_partials
@@ -18,7 +16,7 @@ from polars_scale.files.locks import locked
 from polars_scale.files.outputs import Output, plan_outputs
 from polars_scale.files.permissions import create_like
 from polars_scale.files.receipts import Receipt
-from polars_scale.files.writing import BatchTransform, Writer
+from polars_scale.files.writing import BatchTransform, Writer, needs_types
 from polars_scale.kernels import buffers
 from polars_scale.scheduler.table import Table
 
@@ -42,16 +40,11 @@ def rewrite_files(
         raise TypeError("transform_files takes paths and globs; for a frame, use transform")
     outputs = plan_outputs(table.files, os.fspath(destination), format)
     # The outputs of CSV files need one type for each column, so all of their cells are surveyed.
-    converts = any(
-        own.source.is_csv and own.file_type.format is not type(own.source.format) for own in outputs
-    )
+    converts = any(needs_types(own.source, own.file_type) for own in outputs)
     states = [receipts.input_state(own.source.path, table.read_options) for own in outputs]
     table.settle([*transform.numbers, *transform.text], transform.numbers, thorough=converts)
     outputs = [own._replace(source=file) for own, file in zip(outputs, table.files, strict=True)]
-    typed = [
-        n for n, own in table.columns.surveys.items() if converts and own.lossless_type != pl.String
-    ]
-    writer = Writer(transform, suffix or "", typed)
+    writer = Writer(transform, suffix or "", table.columns.convertible if converts else [])
     wanted = {
         own.path: Receipt(_origin(writer, own), state, "")
         for own, state in zip(outputs, states, strict=True)

@@ -44,7 +44,7 @@ class Table:
         self.read_options = dict(read_options or {})
         self.partitions = partitions_of(source, read_options)
         self.progress = Progress(operation, show=progress)
-        self.columns = TableColumns(pl.Schema(), {})
+        self.columns = TableColumns(pl.Schema(), {}, [])
         """What the last call of `schema` found."""
         self.n_rows: int | None = None
         """Known after a full pass."""
@@ -71,11 +71,7 @@ class Table:
     @property
     def never_selected(self) -> list[str]:
         """The columns that identify rows, which a selector skips: folder keys, a pandas index."""
-        names = [name for file in self.files for name in file.folder_keys]
-        for file in self.files[:1]:
-            with file.naming_errors():
-                names += file.format.index_columns
-        return [name for name in dict.fromkeys(names) if name in self.columns.schema]
+        return self.columns.identifiers
 
     def schema(self, used: Sequence[str | pl.Expr], by: Columns | None = None) -> pl.Schema:
         """The table's columns, for the names and expressions that will be `used`, and keys `by`.

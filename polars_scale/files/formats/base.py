@@ -31,6 +31,11 @@ class FileType(NamedTuple):
     extension: str
     compression: str | None = None
 
+    @property
+    def is_writable(self) -> bool:
+        """Polars cannot write the others, or would drop their metadata."""
+        return self.extension not in (".avro", ".arrows") and self.compression != "zlib"
+
 
 class Scan(NamedTuple):
     """A file's rows, and the step that parses the numbers which a batch still holds as text."""

@@ -11,6 +11,7 @@ from typing import IO, Any
 import polars as pl
 import polars.selectors as cs
 
+from polars_scale.bridge import unstable
 from polars_scale.bridge.expressions import column
 from polars_scale.errors import DataError
 from polars_scale.files.formats import metadata
@@ -94,7 +95,7 @@ class ParquetFormat(ArrowFormat):
     @cached_property
     def _metadata(self) -> dict[str, str]:
         with self.path.open("rb") as file:
-            return pl.read_parquet_metadata(file)
+            return unstable.parquet_metadata(file)
 
     @property
     def _int96_unit(self) -> str:
@@ -156,12 +157,6 @@ class IpcStreamFormat(Format):
 
     scanner = staticmethod(pl.read_ipc_stream)
 
-    @classmethod
-    def write(
-        cls, rows: pl.LazyFrame, file: IO[bytes], target: FileType, source: Format, origins: Origins
-    ) -> None:
-        rows.collect().write_ipc_stream(file)
-
     def _rows(self) -> pl.LazyFrame:
         return pl.read_ipc_stream(self.path, **self.options).lazy()
 
@@ -169,16 +164,10 @@ class IpcStreamFormat(Format):
 class AvroFormat(Format):
     """Avro, which is read into memory whole."""
 
-    scanner = staticmethod(pl.read_avro)
-
-    @classmethod
-    def write(
-        cls, rows: pl.LazyFrame, file: IO[bytes], target: FileType, source: Format, origins: Origins
-    ) -> None:
-        rows.collect().write_avro(file, name="row")
+    scanner = staticmethod(unstable.read_avro)
 
     def _rows(self) -> pl.LazyFrame:
-        return pl.read_avro(self.path, **self.options).lazy()
+        return self.scanner(self.path, **self.options).lazy()
 
 
 def _in_microseconds(dtype: Any) -> Any:

@@ -57,7 +57,7 @@ class TextFile(NamedTuple):
             copy.flush()
             yield TextFile(Path(copy.name))
 
-    def scan_lines(self) -> pl.LazyFrame:
+    def lazy_lines(self) -> pl.LazyFrame:
         """The lines of a UTF-8 file in the column `line`. A blank one is null."""
         return pl.scan_csv(
             self.path,
@@ -72,7 +72,7 @@ class TextFile(NamedTuple):
     def blocks(self) -> Iterator[bytes]:
         """A UTF-8 file in blocks of whole lines. Polars unpacks it if it is compressed."""
         if self.compression:
-            for batch in unstable.batches(self.scan_lines(), _LINES_A_BLOCK):
+            for batch in unstable.batches(self.lazy_lines(), _LINES_A_BLOCK):
                 block = io.BytesIO()
                 batch.write_csv(block, include_header=False, quote_style="never")
                 yield block.getvalue()
@@ -123,8 +123,6 @@ def write_text(file: IO[bytes], lines: list[str], end: str, compression: str | N
 
 def compressed(compression: str | None) -> dict[str, Any]:
     """The options that make a Polars writer compress."""
-    if compression == "zlib":
-        raise DataError("Polars cannot write .deflate files; choose an output format (--format)")
     return {"compression": compression or "uncompressed", "check_extension": False}
 
 

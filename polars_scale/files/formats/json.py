@@ -5,7 +5,7 @@ from __future__ import annotations
 import glob
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
@@ -18,8 +18,13 @@ from polars_scale.errors import DataError
 from polars_scale.files.formats.base import Description, FileType, Format, Origins
 from polars_scale.files.formats.encoding import compressed, temporary_text, without_bom, write_text
 from polars_scale.files.formats.text import LINES_A_BATCH, TextFormat
+from polars_scale.kernels.threads import blocks
 
-_AFTER_STRINGS = r'[\s\[]*(?:"(?:[^"\\]|\\.)*"\s*,[\s\[]*)*'
+# How a field's value starts in the file's text, or an element of it if it is a list.
+_NUMBER = "[-0-9]|NaN|Infinity"
+_NOT_TEXT = r'[\s\[]*(?:"(?:[^"\\]|\\.)*"\s*,[\s\[]*)*[-0-9tf{]'
+_WIDE_INTEGER = r"(?:\[[^\]]*?[\s,\[]|\[)?-?[0-9]{16}"
+_NAMES_A_PATTERN = 200
 
 
 class NdjsonFormat(TextFormat):
@@ -44,7 +49,7 @@ class NdjsonFormat(TextFormat):
         with self._cells() as cells:
             stored = dict(cells.collect_schema())
             text = [name for name, dtype in stored.items() if dtype == pl.String]
-            mixed = self._fields_with(dict.fromkeys(text, "(?:[-0-9]|NaN|Inf)")) if thorough else []
+            mixed = self._fields_with(text, _NUMBER) if thorough else []
             return Description(stored, self._survey(cells, mixed))
 
     def must_be_copied(self, target: FileType) -> bool:
@@ -53,11 +58,12 @@ class NdjsonFormat(TextFormat):
             return False
         with self._cells() as cells:
             fields = list(_fields(cells.collect_schema()))
-        altered = {name: _AFTER_STRINGS + "[-0-9tf{]" for name, t in fields if t == pl.String}
-        rounded = {
-            name: r"(?:\[[^\]]*?[\s,\[]|\[)?-?[0-9]{16}" for name, t in fields if t.is_float()
+        suspects = {
+            _NOT_TEXT: {name for name, dtype in fields if dtype == pl.String},
+            _WIDE_INTEGER: {name for name, dtype in fields if dtype.is_float()},
+            "true|false": {name for name, dtype in fields if dtype.is_numeric()},
         }
-        return self._is_irregular or bool(self._fields_with(altered) or self._fields_with(rounded))
+        return self._is_irregular or any(map(self._fields_with, suspects.values(), suspects))
 
     def copy(
         self, changes: Iterator[pl.DataFrame], file: IO[bytes], target: FileType, origins: Origins
@@ -116,22 +122,24 @@ class NdjsonFormat(TextFormat):
                 if line.strip():
                     yield _parsed(line, f"line {number}", dict, options)
 
-    def _fields_with(self, values: Mapping[str, str]) -> list[str]:
-        """The fields whose value, in the file's text, ever starts as its pattern does."""
-        if not values:
+    def _fields_with(self, fields: Collection[str], value: str) -> list[str]:
+        """The fields whose value, in the file's text, ever starts as this pattern does."""
+        if not (names := list(fields)):
             return []
+
+        def has_field(own: list[str]) -> pl.Expr:
+            pattern = rf"(?:{'|'.join(map(_name_pattern, own))})\s*:\s*(?:{value})"
+            return pl.col("line").str.contains(pattern)
+
         with self.file.as_utf8() as file:
-            # One search for all fields comes first, since it nearly always finds nothing.
-            names = {name: _name_pattern(name) for name in values}
-            value = "|".join(set(values.values()))
-            pattern = rf"(?:{'|'.join(names.values())})\s*:\s*(?:{value})"
-            line = pl.col("line")
-            tests = (
-                line.str.contains(rf"(?:{names[name]})\s*:\s*{own}").any().alias(str(i))
-                for i, (name, own) in enumerate(values.items())
-            )
-            found = file.scan_lines().filter(line.str.contains(pattern)).select(tests).collect()
-        return [name for name, is_found in zip(values, found.row(0), strict=True) if is_found]
+            # A search for many fields at once comes first, since it nearly always finds nothing.
+            groups = (names[block] for block in blocks(len(names), _NAMES_A_PATTERN))
+            lines = file.lazy_lines().filter(pl.any_horizontal(map(has_field, groups)))
+            if lines.head(1).collect().is_empty():
+                return []
+            tests = (has_field([name]).any().alias(str(i)) for i, name in enumerate(names))
+            found = lines.select(tests).collect().row(0)
+        return [name for name, is_found in zip(names, found, strict=True) if is_found]
 
 
 class JsonArrayFormat(NdjsonFormat):
@@ -162,21 +170,15 @@ class JsonArrayFormat(NdjsonFormat):
 def _parsed(text: str, place: str, kind: type, options: Mapping[str, Any]) -> Any:
     try:
         value = json.loads(text, **options)
-    except (ValueError, RecursionError) as error:
-        cause = (
-            f"{error.msg} at character {error.pos + 1}"
-            if isinstance(error, json.JSONDecodeError)
-            else error
-        )
+    except json.JSONDecodeError as error:
         raise DataError(
-            f"{place} ({text.strip()[:40]!r}) is not whole, valid JSON: {cause}. "
-            "NDJSON has one object on each line, and a JSON array needs a name that ends in .json"
+            f"{place} is cut short, or is not valid JSON: {error.msg}, at "
+            f"{text[max(error.pos - 20, 0) : error.pos + 20].strip()!r}"
         ) from None
+    except RecursionError:
+        raise DataError(f"{place} is nested too deeply") from None
     if not isinstance(value, kind):
-        raise DataError(
-            f"{place} is not a JSON object. NDJSON has one on each line, and a JSON array needs "
-            "a name that ends in .json"
-        )
+        raise DataError(f"{place} is not a JSON object")
     return value
 
 

@@ -49,7 +49,7 @@ def named_type(name: str) -> FileType | None:
 def type_of(path: Path) -> FileType:
     """The type of an existing file."""
     found = named_type(path.name)
-    if found and found.extension != ".json":
+    if found and found.format is not NdjsonFormat:
         return found
     with path.open("rb") as file:
         start = file.read(8)
@@ -58,12 +58,16 @@ def type_of(path: Path) -> FileType:
             return FileType(_FORMATS[extension], extension)
     stem, compression = _without_compression(path.name)
     if found or (_NUMBERED_PART.fullmatch(stem) and not start.startswith(b"ORC")):
-        with TextFile(path, compression, "utf8" if compression else "utf8-lossy").lines() as lines:
+        with TextFile(
+            path, compression, "utf8-lossy" if compression in (None, "gzip") else "utf8"
+        ).lines() as lines:
             text = next(filter(None, map(str.strip, without_bom(lines))), "")
         if found and text.startswith("["):
-            return FileType(JsonArrayFormat, ".json", compression)
-        extension = ".json" if found or text.startswith("{") else ".csv"
-        return FileType(_FORMATS[extension], extension, compression)
+            return found._replace(format=JsonArrayFormat)
+        if found and not text:
+            raise DataError("the file is empty")
+        extension = ".json" if text.startswith("{") else ".csv"
+        return found or FileType(_FORMATS[extension], extension, compression)
     raise DataError(
         f"unknown file type; read it into a frame, or choose the other files with a glob. "
         f"The known types are {', '.join(_FORMATS)}, and text compressed as .gz or .zst"
@@ -73,7 +77,7 @@ def type_of(path: Path) -> FileType:
 def output_type(format: str) -> FileType:
     """The type that `format=` names, by its extension."""
     found = named_type(f"output.{format}") if isinstance(format, str) else None
-    if found is None or found.compression == "zlib":
+    if found is None or not found.is_writable:
         raise ValueError(
             "format must be an extension, such as 'parquet', 'arrow', 'ndjson', 'csv' or "
             f"'csv.gz', not {format!r}"

@@ -118,17 +118,19 @@ class TextFormat(Format):
             name, place = self._find(cells, error.columns, lambda own: own == bad)[:2]
             dtype, mark, *_ = notations[name]
             kind = "true or false" if dtype == pl.Boolean else "a number"
-            kind = f"an integer of type {dtype}" if dtype.is_integer() and "." in bad else kind
-            if (
-                self._given_mark
-                and set(bad) & set(".,")
-                and take_apart(pl.Series([bad])).item(0, 0)
-            ):
+            if _digits(bad).item() is not None and dtype.is_integer():
+                kind += f" of type {dtype}"
+            elif _digits(bad).item() is not None and self._given_mark:
                 kind += f" with a decimal {'comma' if mark == ',' else 'point'}"
             raise DataError(
                 f"{place}: column {name!r} holds {bad[:60]!r}, which is not {kind}; correct it, "
                 f"or mark it as missing with {option('null_values', bad[:60])}"
+                + self._other_remedy(place)
             ) from None
+
+    def _other_remedy(self, place: str) -> str:
+        """What else a bad cell in this row may call for."""
+        return ""
 
     def _find(
         self, cells: pl.LazyFrame, names: Iterable[str], test: Callable[[pl.Series], pl.Series]

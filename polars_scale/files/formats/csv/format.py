@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple, NoReturn
 
 import polars as pl
-import polars.selectors as cs
 from polars.exceptions import ComputeError, PolarsError
 
 from polars_scale.errors import DataError
@@ -245,6 +244,14 @@ class CsvFormat(TextFormat):
         above = layout.title_lines + (layout.header is not None)
         return f"row {above + self.options.get('skip_rows_after_header', 0) + index + 1}"
 
+    def _other_remedy(self, place: str) -> str:
+        if place != self._where(0):
+            return ""
+        return (
+            f". If this row holds units, pass {option('skip_rows_after_header', 1)}; if it is the "
+            f"header, pass {option('skip_rows', self.layout.title_lines + 1)}"
+        )
+
     def _scan(
         self, readable: Readable, types: Mapping[str, pl.DataType] | None = None
     ) -> pl.LazyFrame:
@@ -270,9 +277,8 @@ class CsvFormat(TextFormat):
 
     def _without_blank_rows(self, scan: Scan) -> Scan:
         """This reads every column, since only then does Polars check the length of each row."""
-        own = cs.by_name(self.names) if self.options else cs.all()
         # In a file of one column, a blank line is a missing value.
-        drop = partial(_drop_blank_rows, own) if self.layout.width > 1 else pl.DataFrame.clone
+        drop = partial(_drop_blank_rows, self.names) if self.names[1:] else pl.DataFrame.clone
         rows = scan.rows.map_batches(
             drop,
             streamable=True,
@@ -333,11 +339,17 @@ def _is_plain(survey: Survey, notation: Notation) -> bool:
     )
 
 
-def _drop_blank_rows(own: cs.Selector, rows: pl.DataFrame) -> pl.DataFrame:
-    first = rows.to_series(0).alias("")
-    if not first.has_nulls() and (
-        first.dtype != pl.String or not first.str.contains(r"^\s*$").any()
-    ):
-        return rows
-    text = (own & cs.string()).as_expr().str.contains(r"\S").fill_null(False)
-    return rows.filter(pl.any_horizontal(text, (own - cs.string()).as_expr().is_not_null()))
+def _drop_blank_rows(names: list[str], rows: pl.DataFrame) -> pl.DataFrame:
+    """Only a row whose first cell is blank needs a look at its other cells."""
+    places = _is_blank(rows.get_column(names[0])).arg_true()
+    for name in names[1:]:
+        if places.is_empty():
+            return rows
+        places = places.filter(_is_blank(rows.get_column(name).gather(places)))
+    return rows.filter(pl.repeat(True, rows.height, eager=True).scatter(places, False))
+
+
+def _is_blank(cells: pl.Series) -> pl.Series:
+    if cells.dtype != pl.String:
+        return cells.is_null()
+    return (cells.alias("").str.strip_chars_start() == "").fill_null(True)

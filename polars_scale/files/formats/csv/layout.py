@@ -20,6 +20,7 @@ LONGEST_CELL = 1 << 26
 # Where two separators fit equally well, the later one is the likelier to be inside the cells.
 _SEPARATORS = "\t;|,"
 _SAMPLE_ROWS, _FEWEST_ROWS, _SAMPLE_CHARACTERS, _JUDGED_COLUMNS = 1000, 30, 1 << 15, 64
+_PERIOD = re.compile(r"(19|20)\d\d([01]\d([0-3]\d)?)?")
 _NUMBER = re.compile(r"[-−+( $€£¥]*[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?[-) %$€£¥]*")
 
 
@@ -182,7 +183,7 @@ def _reading(
 ) -> _Reading:
     if not rows:
         return _Reading(separator, rows, [], None)
-    body = [row.cells for row in rows[len(rows) // 2 :][-20:]]
+    body = [row.cells for row in (rows[1:] or rows)[-20:]]
     usual = _most_common(map(filled_length, body))
     numbers = [i for i in range(min(usual, _JUDGED_COLUMNS)) if _mostly_numbers(body, i)]
     if not given.get("has_header", True):
@@ -202,9 +203,10 @@ def _header_place(
     while above < len(rows) and not _is_data(rows[above].cells, usual, numbers):
         above += 1
     # A row of years or other numeric names can be a header too, if the caller asked for them.
-    for place in range(min(above + 1, len(rows))):
-        cells = rows[place].cells
-        if expected and len(cells) >= usual and _names_all(cells, expected):
+    # So can a row after a blank line, below details such as "Year,2026" that pass for data.
+    for place, (cells, start, _) in enumerate(rows if expected else ()):
+        is_candidate = place <= above or rows[place - 1].end < start
+        if is_candidate and len(cells) >= usual and _names_all(cells, expected):
             return place
 
     def names_the_numbers(cells: list[str]) -> bool:
@@ -238,7 +240,7 @@ def _is_data(cells: list[str], usual: int, numbers: list[int]) -> bool:
         return False
     with suppress(ValueError):
         labels = list(map(float, own))
-        is_series = labels[0] == 0 or 1800 < labels[0] < 2200 or len(labels) > 7
+        is_series = labels[0] == 0 or all(map(_PERIOD.fullmatch, own)) or len(labels) > 7
         rises = all(a < b for a, b in pairwise(labels))
         return not (is_series and rises and len(labels) > 1)
     return True
