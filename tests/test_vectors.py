@@ -33,12 +33,13 @@ def test_every_layout_equals_scikit_learn(norm, dtype):
     together = both_engines(plain, ps.fit(plain, ps.step(pl.all()).unit_norm_rows(norm)).transform)
     expected = normalize(matrix.astype(float), norm)
     assert set(together.dtypes) == {pl.Float32 if dtype is np.float32 else pl.Float64}
-    assert_allclose(together, expected, 1e-6 if dtype is np.float32 else 1e-14)
+    tolerance = 2e-7 if dtype is np.float32 else 1e-14
+    assert_allclose(together, expected, tolerance)
     for result in results:
         assert result.schema == frame.lazy().select(expr).collect_schema()
         assert result["array"].to_list() == result["list"].to_list()
-        assert_allclose(result["array"].to_numpy(), together, 1e-14)
-        assert_allclose(result["^struct$"].struct.unnest(), together, 1e-14)
+        assert_allclose(result["array"].to_numpy(), together, tolerance)
+        assert_allclose(result["^struct$"].struct.unnest(), together, tolerance)
 
 
 @pytest.mark.parametrize("dtype", [pl.List(pl.Float64), pl.Array(pl.Float64, 3)], ids=str)

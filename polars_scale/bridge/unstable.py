@@ -65,6 +65,11 @@ def needs_other_rows(expr: pl.Expr, schema: pl.Schema) -> bool:
     return rows.filter(pl.first().is_null()).explain().startswith("FILTER")
 
 
+def count_at_or_below(edges: list[float], x: pl.Expr) -> pl.Expr:
+    """How many of some increasing edges are at or below each value. Filters can pass it."""
+    return x.bin_intervals(edges, labels=False)
+
+
 def batches(frame: pl.LazyFrame, size: int) -> Iterator[pl.DataFrame]:
     """The rows of a query in batches, without holding them all."""
     return iter(frame.collect_batches(chunk_size=size, engine="streaming"))

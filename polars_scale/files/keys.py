@@ -49,7 +49,7 @@ def as_key(
         if (values.is_not_null() | is_missing).all() and values.is_unique().all():
             keys = given.replace_strict(values, known, default=None, return_dtype=want)
             return keys, (keys.is_not_null() | given.is_null()).to_numpy()
-    if not _are_comparable(have, want):
+    if not are_comparable(have, want):
         raise DataError(
             f"key column {name!r} has type {have}, but had type {want} in the fit; cast it"
         )
@@ -73,7 +73,7 @@ def in_one_type(name: str, parts: list[pl.Series], *, has_text: bool) -> list[pl
     if pl.String in types and not has_text:
         raise DataError(f"key column {name!r} is text in only some partitions; cast it")
     types = [dtype for dtype in types if dtype != pl.String]
-    if all(own == types[0] or _are_comparable(own, types[0]) for own in types):
+    if all(own == types[0] or are_comparable(own, types[0]) for own in types):
         empty = (pl.DataFrame(schema={"": dtype}) for dtype in types)
         for dtype in dict.fromkeys([pl.concat(empty, how="vertical_relaxed").dtypes[0], *types]):
             pairs = [_converted(part, dtype) for part in parts]
@@ -96,7 +96,7 @@ def _converted(keys: pl.Series, dtype: pl.DataType) -> tuple[pl.Series, pl.Serie
     return values, values.cast(keys.dtype, strict=False).eq_missing(keys)
 
 
-def _are_comparable(a: pl.DataType, b: pl.DataType) -> bool:
+def are_comparable(a: pl.DataType, b: pl.DataType) -> bool:
     """Whether keys of two different types can be equal."""
     days = (pl.Date, pl.Datetime)
     return (

@@ -8,7 +8,8 @@ import numpy as np
 from polars_scale.fitted.steps import FittedStep
 from polars_scale.kernels.rows import Array
 from polars_scale.kernels.segments import Segments
-from polars_scale.transforms.base import Statistics, concatenated
+from polars_scale.transforms.base import Statistics
+from polars_scale.transforms.learning import concatenated
 
 TOO_FEW = "too few"
 """Beside the statistics of a fit by groups: a mask of the groups below `min_group_size`."""
@@ -29,7 +30,7 @@ def with_fallbacks(
     overall = fit_overall() if needs_overall else steps
     return [
         FittedStep(own.transform, own.columns, own.vector, _chosen(own, shared, states, unseen))
-        if own.model.learned
+        if own.statistics
         else own
         for own, shared in zip(steps, overall, strict=True)
     ]
@@ -39,9 +40,11 @@ def _states(steps: list[FittedStep]) -> dict[str, Array]:
     """For each column, the state of each group. The first step that lacks values settles it."""
     n_groups = max(step.n_groups for step in steps)
     states: dict[str, Array] = defaultdict(lambda: np.full(n_groups, _OWN, np.int8))
-    for step in (step for step in steps if step.model.learned):
-        learned = step.model.learned
-        found = np.select([learned.get(TOO_FEW, False), learned["count"] == 0], [_SMALL, _UNSEEN])
+    for step in (step for step in steps if step.statistics):
+        statistics = step.statistics
+        found = np.select(
+            [statistics.get(TOO_FEW, False), statistics["count"] == 0], [_SMALL, _UNSEEN]
+        )
         for name, state in zip(step.columns, found.reshape(-1, n_groups), strict=True):
             states[name] = np.where(states[name] == _OWN, state, states[name])
     # A row norm mixes its columns, so they are small together. Norms may share columns.
@@ -59,10 +62,10 @@ def _chosen(
     transform, n_columns = own.transform, len(own.columns)
     nothing = {"count": np.zeros(1, np.int64)} | {
         name: Segments(np.empty(0)) if name in transform.lists else np.array([np.nan])
-        for name in transform.statistics
+        for name in transform.statistic_names
     }
-    overall = [] if shared is own else [shared.model.learned]
-    table = concatenated([nothing, own.model.learned, *overall])
+    overall = [] if shared is own else [shared.statistics]
+    table = concatenated([nothing, own.statistics, *overall])
     table.pop(TOO_FEW, None)
     of_group = 1 + np.arange(n_columns * own.n_groups).reshape(n_columns, -1)
     of_all_rows = 1 + of_group.size + np.arange(n_columns)[:, None]

@@ -18,7 +18,7 @@ from polars_scale.fitted.fallbacks import with_fallbacks
 from polars_scale.fitted.groups import UNSEEN, Groups
 from polars_scale.fitted.plan import fit_plan, plan_steps
 from polars_scale.fitted.scaler import Scaler
-from polars_scale.fitted.steps import FittedStep, Step, step_rows
+from polars_scale.fitted.steps import FittedStep, Step, step_training
 from polars_scale.keys import KeyIndex
 from polars_scale.scheduler.table import Table
 
@@ -90,7 +90,7 @@ def fit_table(
     """`fit`, on a source that is already open."""
     arguments.choice("unseen", unseen, UNSEEN)
     min_group_size = arguments.integer("min_group_size", min_group_size, 1)
-    shared_rows = step_rows(fit_on, None)
+    shared_rows = step_training(fit_on, None)
     steps = [replace(step, training=shared_rows | step.training) for step in steps]
     items = [item for step in steps for item in step.columns]
     training = [expr for step in steps for expr in step.training.values()]
@@ -123,8 +123,8 @@ def flattened(steps: tuple[Step | Sequence[Step], ...]) -> list[Step]:
 
 
 def _with_values(steps: list[FittedStep]) -> list[FittedStep]:
-    for step in (step for step in steps if step.model.learned):
-        has_values = step.model.learned["count"].reshape(len(step.columns), -1).any(axis=1)
+    for step in (step for step in steps if step.statistics):
+        has_values = step.statistics["count"].reshape(len(step.columns), -1).any(axis=1)
         if not has_values.all():
             raise DataError(
                 f"{step.transform.name}: column {step.columns[has_values.argmin()]!r} has no "

@@ -1,7 +1,7 @@
 """A scaler's groups, and what it does about rows of other groups."""
 
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -41,17 +41,34 @@ class Groups(NamedTuple):
             unseen &= values.is_not_null().to_numpy()
         if not unseen.any():
             return group
-        raise self.refusal(keys, int(unseen.argmax()))
+        raise DataError(self.refusal_text([repr(key[int(unseen.argmax())]) for key in keys]))
 
-    def refusal(self, keys: Sequence[pl.Series], row: int, column: str | None = None) -> DataError:
-        """The error for a row of a group that the fit never saw, at all or in one column."""
-        key = ", ".join(f"{name}={key[row]!r}" for name, key in zip(self.by, keys, strict=True))
-        place = "" if column is None else f" with a value in column {column!r}"
+    def unfitted_error(self, group: int, column: str) -> DataError:
+        """The error for a value in a group that has no statistics for its column."""
+        place = group % (self.known.n_groups + 1)  # Stacked columns repeat the groups.
         return DataError(
-            f"transform: the fit never saw the group {key}{place}; "
+            self.refusal_text([repr(key[place]) for key in self.known.columns], column)
+        )
+
+    def refusal_text(self, key: Sequence[str], column: str | None = None) -> str:
+        """The message for a group that the fit never saw, at all or in one column."""
+        named = ", ".join(f"{name}={value}" for name, value in zip(self.by, key, strict=True))
+        place = "" if column is None else f" with a value in column {column!r}"
+        return (
+            f"transform: the fit never saw the group {named}{place}; "
             "fit with unseen='global' or unseen='null' to allow such groups"
         )
 
     def check(self, types: Sequence[pl.DataType]) -> None:
         """Refuse, at plan time, key columns whose values could never match."""
         self.known.find([pl.Series(dtype=dtype) for dtype in types])
+
+
+def rules_of(groups: Groups | None) -> dict[str, Any]:
+    """The options of a `Chain` that say what a group with no statistics gives."""
+    if groups is None:
+        return {}
+    return {
+        "refuse_unfitted": groups.unfitted_error if groups.raises_if_unfitted else None,
+        "n_seen": groups.known.n_groups if groups.unseen == "raise" else None,
+    }

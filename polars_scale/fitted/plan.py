@@ -13,18 +13,18 @@ import polars as pl
 from polars_scale.bridge.columns import is_number, to_floats, training_arrays, unnamed
 from polars_scale.bridge.selection import columns_read, one_column, require_columns, resolve
 from polars_scale.errors import DataError
-from polars_scale.fitted.chain import Chain
+from polars_scale.fitted.eager import SHORT, scale_columns
 from polars_scale.fitted.fallbacks import TOO_FEW
-from polars_scale.fitted.steps import SHORT, FittedStep, Step, result_type
+from polars_scale.fitted.routes import Route
+from polars_scale.fitted.steps import FittedStep, Step
 from polars_scale.kernels.rows import Group
 from polars_scale.keys import KeyIndex
 from polars_scale.scheduler.passes import Stream, learn
 from polars_scale.scheduler.table import Table
 from polars_scale.statistics.sample import Sample
-from polars_scale.transforms.base import Statistics, Transform, concatenated
-from polars_scale.transforms.model import learn_statistics
+from polars_scale.transforms.base import Statistics, Transform
+from polars_scale.transforms.learning import concatenated, learn_statistics
 from polars_scale.transforms.query import check_role
-from polars_scale.transforms.vectors import UnitNormRows
 
 _WIDE = 32
 _TRAINING = "polars_scale training"
@@ -41,9 +41,9 @@ class Planned(NamedTuple):
     held_out: dict[str, list[Step]]
     """For each column: the earlier steps whose `fit_on` this one must stay within."""
 
-    def fitted(self, learned: Statistics) -> FittedStep:
+    def fitted(self, statistics: Statistics) -> FittedStep:
         """The step with its statistics."""
-        return FittedStep(self.step.transform, self.columns, self.vector, learned)
+        return FittedStep(self.step.transform, self.columns, self.vector, statistics)
 
 
 def chosen_columns(
@@ -73,8 +73,7 @@ def plan_steps(
     holding_out: dict[str, list[Step]] = {}
     for step, names in zip(steps, chosen_columns(steps, schema, keys, skipped), strict=True):
         transform, fit_on = step.transform, step.training.get("fit_on")
-        takes_rows = isinstance(transform, UnitNormRows)
-        vector = [name for name in names if takes_rows and not types[name].is_nested()]
+        vector = transform.vector_of({name: types[name] for name in names})
         wave = max(ready_at.get(name, 0) for name in names)
         held_out = {
             name: [
@@ -86,8 +85,11 @@ def plan_steps(
             if name in holding_out
         }
         plan.append(Planned(step, names, [types[name] for name in names], vector, wave, held_out))
-        types |= {name: result_type(transform, vector, name, types[name]) for name in names}
-        ready_at |= dict.fromkeys(names, wave + bool(transform.statistics))
+        after = {name: transform.scaled_type(name, types[name]) for name in vector}
+        types |= {
+            name: after.get(name) or transform.output_type(name, types[name]) for name in names
+        }
+        ready_at |= dict.fromkeys(names, wave + bool(transform.statistic_names))
         if transform.learns and fit_on is not None:
             holding_out |= {name: [step] for name in names}
         mixed = [earlier for name in vector for earlier in holding_out.get(name, [])]
@@ -104,26 +106,23 @@ def fit_plan(
 ) -> list[FittedStep]:
     """Each step with the statistics of each group."""
     fitted = {
-        i: item.fitted({}) for i, item in enumerate(plan) if not item.step.transform.statistics
+        i: item.fitted({}) for i, item in enumerate(plan) if not item.step.transform.statistic_names
     }
     for wave in sorted({item.wave for i, item in enumerate(plan) if i not in fitted}):
         todo = {i: item for i, item in enumerate(plan) if i not in fitted and item.wave == wave}
-        chains = [
-            Chain.of(
-                [fitted[j] for j in sorted(fitted) if j < i],
-                item.columns,
-            )
+        routes = [
+            Route([fitted[j] for j in sorted(fitted) if j < i], item.columns)
             for i, item in todo.items()
         ]
         learn_wave = partial(
-            _learn_wave, list(todo.values()), chains, table, index, schema, min_group_size
+            _learn_wave, list(todo.values()), routes, table, index, schema, min_group_size
         )
         results = None
         frame = table.in_memory
         if sum(len(item.columns) for item in todo.values()) > _WIDE and (
             frame is None or frame.height <= SHORT
         ):
-            with suppress(DataError):  # alone, the column that fails is named
+            with suppress(DataError):  # Retry each column by itself, so that the error can name it.
                 results = learn_wave(together=True)
         results = results or learn_wave(together=False)
         fitted |= {
@@ -134,7 +133,7 @@ def fit_plan(
 
 def _learn_wave(
     items: list[Planned],
-    chains: list[Chain],
+    routes: list[Route],
     table: Table,
     index: KeyIndex | None,
     schema: pl.Schema,
@@ -147,9 +146,9 @@ def _learn_wave(
     earlier = (step for item in items for steps in item.held_out.values() for step in steps)
     steps = dict.fromkeys([*(item.step for item in items), *earlier])
     training = columns_read((e for step in steps for e in step.training.values()), schema)
-    columns = list(dict.fromkeys([*training, *(name for chain in chains for name in chain.inputs)]))
+    columns = list(dict.fromkeys([*training, *(name for route in routes for name in route.inputs)]))
     numbers = [name for name in columns if is_number(schema[name])]
-    parts = list(zip(items, chains, runs, strict=True))
+    parts = list(zip(items, routes, runs, strict=True))
     tasks = [
         partial(_learn_groups, item.step.transform, run[0], min_group_size)
         for item, _, own in parts
@@ -167,10 +166,10 @@ async def _learn_groups(
     if min_size == 1:
         return await learn_statistics(transform, sample, column)
     count = (await sample.extremes()).n
-    learned = await learn_statistics(transform, sample.only(count >= min_size), column)
-    count = np.where(count >= min_size, learned["count"], count)
+    statistics = await learn_statistics(transform, sample.only(count >= min_size), column)
+    count = np.where(count >= min_size, statistics["count"], count)
     too_few = (count > 0) & (count < min_size)
-    return learned | {"count": np.where(too_few, 0, count), TOO_FEW: too_few}
+    return statistics | {"count": np.where(too_few, 0, count), TOO_FEW: too_few}
 
 
 def _runs(item: Planned) -> list[list[str]]:
@@ -179,15 +178,14 @@ def _runs(item: Planned) -> list[list[str]]:
 
 
 class _Reader(NamedTuple):
-    """For each step of a wave: the chain that comes before it, and the columns of each stream."""
+    """For each step of a wave: the route that comes before it, and the columns of each stream."""
 
     columns: list[str]
     numbers: list[str]
-    parts: list[tuple[Planned, Chain, list[list[str]]]]
+    parts: list[tuple[Planned, Route, list[list[str]]]]
 
     def streams(self, batch: pl.DataFrame, group: Group) -> list[Stream]:
         streams, source = [], dict(zip(batch.columns, batch.get_columns(), strict=True))
-        schema = dict(zip(source, batch.dtypes, strict=True))
 
         @cache
         def rows_of(step: Step) -> dict[str, pl.Series]:
@@ -196,12 +194,11 @@ class _Reader(NamedTuple):
                 for role, expr in step.training.items()
             }
 
-        for item, chain, runs in self.parts:
-            step, types = item.step, chain.types(schema)
-            outputs = chain.apply((source[name] for name in chain.inputs), group)
-            data = dict(zip(chain.outputs, outputs, strict=True))
-            for name in data:
-                step.transform.output_type(name, types[name])  # A later partition may differ.
+        for item, route, runs in self.parts:
+            step = item.step
+            data = source | (scale_columns(route, None, source, group) if route.steps else {})
+            for name in item.columns:
+                step.transform.output_type(name, data[name].dtype)  # A later partition may differ.
                 for earlier in item.held_out.get(name, ()):
                     if _leaks(data[name], rows_of(earlier)["fit_on"], **rows_of(step)):
                         raise DataError(

@@ -11,8 +11,7 @@ import polars as pl
 from polars_scale import arguments
 from polars_scale.errors import SavedScalerError
 from polars_scale.fitted import document
-from polars_scale.fitted.groups import UNSEEN as UNSEEN
-from polars_scale.fitted.groups import Groups
+from polars_scale.fitted.groups import UNSEEN, Groups
 from polars_scale.fitted.steps import FittedStep
 from polars_scale.kernels.indices import offsets_of
 from polars_scale.kernels.rows import Array
@@ -20,8 +19,7 @@ from polars_scale.kernels.segments import Segments
 from polars_scale.keys import KeyIndex
 from polars_scale.transforms.base import Statistics, Transform
 from polars_scale.transforms.catalog import TRANSFORMS
-from polars_scale.transforms.model import statistics_are_finite
-from polars_scale.transforms.vectors import UnitNormRows
+from polars_scale.transforms.learning import are_finite
 
 _INTEGERS = [getattr(pl, f"{u}Int{bits}") for u in ("", "U") for bits in (8, 16, 32, 64, 128)]
 _PLAIN_KEYS = [
@@ -108,7 +106,7 @@ def _write_step(step: FittedStep) -> dict[str, Any]:
         "options": {name: list(v) if isinstance(v, tuple) else v for name, v in options.items()},
         "columns": step.columns,
         "vector": step.vector,
-        "statistics": {name: _write_numbers(v) for name, v in step.model.learned.items()},
+        "statistics": {name: _write_numbers(v) for name, v in step.statistics.items()},
     }
 
 
@@ -121,10 +119,10 @@ def _read_step(entry: Any, n_rows: int) -> FittedStep:
     transform = kind(**options)
     _expect(set(map(type, columns)) == {str}, f"the columns of {name} must be names")
     _expect(len(set(columns)) == len(columns), f"{name} repeats a column")
-    allowed = set(columns) if isinstance(transform, UnitNormRows) else set()
+    allowed = set(transform.vector_of(dict.fromkeys(columns, pl.Float64())))
     _expect(len(allowed.intersection(vector)) == len(vector), f"{name} has a wrong vector")
     return FittedStep(
-        transform, columns, vector, _read_learned(transform, statistics, n_rows * len(columns))
+        transform, columns, vector, _read_statistics(transform, statistics, n_rows * len(columns))
     )
 
 
@@ -143,28 +141,26 @@ def _read_numbers(name: str, values: Any, length: int, *, whole: bool = False) -
     return numbers
 
 
-def _read_learned(transform: Transform, statistics: dict[str, Any], n_rows: int) -> Statistics:
-    names = [*["count"] * bool(transform.statistics), *transform.statistics]
-    names += [name for name in transform.optional if name in statistics]
-    learned: Statistics = {}
-    for name, value in zip(
-        names, _members(statistics, **dict.fromkeys(names, object)), strict=True
-    ):
+def _read_statistics(transform: Transform, saved: dict[str, Any], n_rows: int) -> Statistics:
+    names = [*["count"] * bool(transform.statistic_names), *transform.statistic_names]
+    names += [name for name in transform.optional if name in saved]
+    statistics: Statistics = {}
+    for name, value in zip(names, _members(saved, **dict.fromkeys(names, object)), strict=True):
         if name not in transform.lists:
-            learned[name] = _read_numbers(name, value, n_rows, whole=name == "count")
+            statistics[name] = _read_numbers(name, value, n_rows, whole=name == "count")
             continue
         lengths, values = _members(value, lengths=list, values=list)
         sizes = _read_numbers("lengths", lengths, n_rows, whole=True)
-        learned[name] = entries = Segments(
+        statistics[name] = entries = Segments(
             _read_numbers(name, values, sum(lengths)), offsets_of(sizes)
         )
         in_order = (entries.values[1:] >= entries.values[:-1]) | (entries.positions[1:] == 0)
         _expect(bool(in_order.all()), f"{name} must not decrease")
-        _expect(name != "knots" or bool(sizes[learned["count"] > 0].all()), "a group has no knots")
-    _expect(
-        statistics_are_finite(learned), f"a statistic of {transform.name} is missing or not finite"
-    )
-    return learned
+        _expect(
+            name != "knots" or bool(sizes[statistics["count"] > 0].all()), "a group has no knots"
+        )
+    _expect(are_finite(statistics), f"a statistic of {transform.name} is missing or not finite")
+    return statistics
 
 
 def _members(entry: Any, /, **kinds: type) -> list[Any]:

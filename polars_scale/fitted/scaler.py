@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import html
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import polars as pl
 
@@ -19,15 +19,28 @@ from polars_scale.files.atomic import atomically
 from polars_scale.files.receipts import digest
 from polars_scale.files.sources import Source
 from polars_scale.files.writing import BatchTransform
-from polars_scale.fitted import document, saved, stats
-from polars_scale.fitted.apply import Application
-from polars_scale.fitted.chain import Chain
+from polars_scale.fitted import document, eager, exports, native, records, saved, stats
 from polars_scale.fitted.groups import Groups
+from polars_scale.fitted.records import Record
+from polars_scale.fitted.routes import Built, Route
 from polars_scale.fitted.steps import FittedStep
 from polars_scale.scheduler.rewrite import rewrite_files
 from polars_scale.scheduler.table import Table
 
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
 Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
+Names = str | Sequence[str]
+
+_MOST_REMEMBERED = 32
+_CONVERSIONS = {
+    "pandas": "; convert it with pl.from_pandas(data), or use ps.sklearn.ScaleTransformer",
+    "pyarrow": "; convert it with pl.from_arrow(data)",
+    "numpy": "; name its columns with pl.from_numpy(data, schema=names, orient='row')",
+    "polars": "; convert a Series with data.to_frame()",
+    "record": "; for one record use transform_row, and for columns pl.DataFrame(data)",
+}
 
 
 class Scaler:
@@ -35,10 +48,11 @@ class Scaler:
 
     _steps: tuple[FittedStep, ...]
     _groups: Groups | None
-    _transforms: dict[bool, Application]
+    _routes: dict[object, Route]
+    _record_functions: dict[object, Callable[[Record], dict[str, Any]]]
 
     def __init__(self, steps: Sequence[FittedStep], groups: Groups | None) -> None:
-        vars(self).update(_steps=tuple(steps), _groups=groups, _transforms={})
+        vars(self).update(_steps=tuple(steps), _groups=groups, _routes={}, _record_functions={})
 
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError("a Scaler is immutable; fit a new one")
@@ -61,7 +75,7 @@ class Scaler:
 
     @property
     def stats(self) -> pl.DataFrame:
-        """What was learned: the keys, `step`, `column`, `statistic` and `value`.
+        """What was statistics: the keys, `step`, `column`, `statistic` and `value`.
 
         `step` is the scaler's name; a column's second use of one is `standard_2`, and so on.
         Lists have a row an entry, such as `edges[0]`. With `unseen="global"`, the statistics of
@@ -77,7 +91,9 @@ class Scaler:
     def transform(
         self, frame: Frame, *, columns: Columns | None = None, suffix: str | None = None
     ) -> Frame:
-        """Scale a frame. A LazyFrame stays lazy, and streams. Other columns pass through.
+        """Scale a frame. Other columns pass through.
+
+        A LazyFrame stays lazy: its plan is native Polars, and it streams.
 
         Parameters
         ----------
@@ -109,6 +125,30 @@ class Scaler:
         5.0
         """
         return self._on_frame(frame, columns, suffix, inverse=True)
+
+    def transform_row(self, record: Record, *, columns: Names | None = None) -> dict[str, Any]:
+        """Scale one record in plain Python. Other entries pass through, and `None` is missing.
+
+        Examples
+        --------
+        >>> scaler = ps.fit(pl.DataFrame({"x": [0, 10]}), ps.step("x").min_max())
+        >>> scaler.transform_row({"id": "a", "x": 4})
+        {'id': 'a', 'x': 0.4}
+        """
+        return self._on_record(record, columns, False)
+
+    def inverse_transform_row(
+        self, record: Record, *, columns: Names | None = None
+    ) -> dict[str, Any]:
+        """Undo `transform_row`.
+
+        Examples
+        --------
+        >>> scaler = ps.fit(pl.DataFrame({"x": [0, 10]}), ps.step("x").min_max())
+        >>> scaler.inverse_transform_row({"x": 0.4})
+        {'x': 4.0}
+        """
+        return self._on_record(record, columns, True)
 
     def expr(self, column: str, values: Column | None = None) -> pl.Expr:
         """One column's whole chain as an expression, on that column or on other `values`.
@@ -172,21 +212,71 @@ class Scaler:
         >>> output.read_text().split()
         ['x', '0.0', '1.0']
         """
-        outputs = self.columns if columns is None else self._chosen(columns, {})
-        transform = self._transform(outputs, "", inverse=arguments.flag("inverse", inverse))
-        first = {name: step for step, names in reversed(transform.chain.links) for name in names}
-        labels = [name for name, step in first.items() if inverse and step.transform.gives_text]
+        route = self._route(columns, inverse=arguments.flag("inverse", inverse))
+        groups = self._groups_of(route)
         batch_transform = BatchTransform(
-            apply=transform.eager,
-            numbers=[name for name in transform.chain.inputs if name not in labels],
-            text=[*labels, *transform.by],
-            outputs=outputs,
+            apply=partial(eager.transform_frame, route, groups, ""),
+            numbers=[name for name in route.inputs if name not in route.label_inputs],
+            text=[*route.label_inputs, *(groups.by if groups else ())],
+            outputs=route.outputs,
             fingerprint=digest(self.to_json(), inverse),
         )
         with Table("transform", source, executor, progress, read_options) as table:
             return rewrite_files(
                 table, batch_transform, destination, suffix=suffix, format=format, existing=existing
             )
+
+    def to_sql(
+        self,
+        table: str,
+        *,
+        dialect: Literal["duckdb", "postgres", "sqlite"],
+        keep: Names = (),
+        columns: Columns | None = None,
+        inverse: bool = False,
+    ) -> str:
+        """One `SELECT` of the keys and the `keep` and scaled columns. Needs the `sql` extra.
+
+        The statistics are inside the query. Where `transform` would raise, it gives NULL.
+
+        Parameters
+        ----------
+        table
+            The name of the table or view to read. A dot separates it from its schema.
+        keep
+            Other columns to select, such as an id. SQL keeps no order of rows.
+
+        Examples
+        --------
+        >>> import duckdb
+        >>> scaler = ps.fit(pl.DataFrame({"x": [0, 10]}), ps.step("x").min_max())
+        >>> new = pl.DataFrame({"id": [7], "x": [4]})
+        >>> duckdb.sql(scaler.to_sql("new", dialect="duckdb", keep="id")).fetchall()
+        [(7, 0.4)]
+        """
+        if not isinstance(table, str) or not all(table.split(".")) or table.count(".") > 2:
+            raise ValueError(f"table must be a name such as 'sales' or 'shop.sales', not {table!r}")
+        arguments.choice("dialect", dialect, exports.DIALECTS)
+        route = self._route(columns, inverse=arguments.flag("inverse", inverse))
+        groups = self._groups_of(route)
+        return exports.to_sql(route, groups, self.by, table, dialect, _names("keep", keep))
+
+    def to_onnx(self, *, columns: Columns | None = None, inverse: bool = False) -> ModelProto:
+        """An ONNX model with an output `<column>_scaled` for each column. Needs the `onnx` extra.
+
+        Each column is a 1-D input of doubles, with NaN for a missing value, and each key one of
+        strings or int64. Where `transform` would raise, the model gives NaN.
+
+        Examples
+        --------
+        >>> from onnxruntime import InferenceSession
+        >>> scaler = ps.fit(pl.DataFrame({"x": [0, 10]}), ps.step("x").min_max())
+        >>> session = InferenceSession(scaler.to_onnx().SerializeToString())
+        >>> session.run(["x_scaled"], {"x": [4.0]})
+        [array([0.4])]
+        """
+        route = self._route(columns, inverse=arguments.flag("inverse", inverse))
+        return exports.to_onnx(route, self._groups_of(route))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the scaler as JSON, atomically. `ps.load` gives back the same bits.
@@ -229,40 +319,82 @@ class Scaler:
     def _repr_html_(self) -> str:
         return f"<pre>{html.escape(repr(self))}</pre>"
 
-    def _transform(self, outputs: list[str], suffix: str, *, inverse: bool) -> Application:
-        return Application(Chain.of(self._steps, outputs, inverse=inverse), self._groups, suffix)
+    def _route(
+        self, columns: Columns | None, *, inverse: bool, schema: Mapping[str, Any] | None = None
+    ) -> Route:
+        """The route of the chosen columns. Selectors see their types in `schema`."""
+        outputs = None if columns is None else self._chosen(columns, schema or {})
+        return _remembered(
+            self._routes,
+            (outputs and tuple(outputs), inverse),
+            lambda: Route(self._steps, outputs or self.columns, inverse=inverse),
+        )
+
+    def _groups_of(self, route: Route) -> Groups | None:
+        return self._groups if route.uses_statistics else None
 
     def _chosen(self, columns: Columns, schema: Mapping[str, pl.DataType]) -> list[str]:
         own, items = dict.fromkeys(self.columns), listed(columns)
         if foreign := [item for item in items if isinstance(item, str) and item not in own]:
             raise ValueError(f"the scaler was not fitted on {foreign}; its columns are {list(own)}")
-        return resolve("transform", {name: schema.get(name, pl.Null()) for name in own}, items)
+        return resolve("transform", {name: schema.get(name, pl.Float64()) for name in own}, items)
 
     def _on_frame(
         self, frame: Frame, columns: Columns | None, suffix: str | None, *, inverse: bool
     ) -> Frame:
         if not isinstance(frame, pl.DataFrame | pl.LazyFrame):
-            raise TypeError(f"expected a Polars DataFrame or LazyFrame, not {type(frame).__name__}")
+            raise _not_a_frame(frame)
         if not (suffix is None or isinstance(suffix, str)):
             raise TypeError(f"suffix must be text, not {suffix!r}")
-        if columns is not None or suffix:
-            outputs = (
-                self.columns if columns is None else self._chosen(columns, frame.collect_schema())
-            )
-            transform = self._transform(outputs, suffix or "", inverse=inverse)
-        else:
-            if inverse not in self._transforms:
-                self._transforms[inverse] = self._transform(self.columns, "", inverse=inverse)
-            transform = self._transforms[inverse]
+        # A selector of a type passes over the fitted columns that the frame lacks.
+        schema = (
+            None
+            if columns is None
+            else dict.fromkeys(self.columns, pl.Null()) | frame.collect_schema()
+        )
+        route = self._route(columns, inverse=inverse, schema=schema)
         if isinstance(frame, pl.LazyFrame):
-            return transform.lazy(frame)
-        return transform.eager(frame)
+            return native.transform_query(route, self._groups_of(route), suffix or "", frame)
+        return eager.transform_frame(route, self._groups_of(route), suffix or "", frame)
+
+    def _on_record(self, record: Record, columns: Names | None, inverse: bool) -> dict[str, Any]:
+        key = inverse if columns is None else (inverse, *_names("columns", columns))
+        if (function := self._record_functions.get(key)) is None:
+            route = self._route(columns, inverse=inverse)
+            build = partial(records.record_function, route, self._groups_of(route))
+            function = _remembered(self._record_functions, key, build)
+        return function(record)
 
     def _as_expr(self, column: str, values: Column | None, *, inverse: bool) -> pl.Expr:
         if not isinstance(column, str):
             raise TypeError(f"column must be a name, not {column!r}")
-        transform = self._transform(self._chosen(column, {}), "", inverse=inverse)
-        return transform.expr(None if values is None else to_expr("values", values))
+        route = self._route(column, inverse=inverse)
+        given = None if values is None else to_expr("values", values)
+        return eager.as_expression(route, self._groups_of(route), given)
+
+
+def _remembered(cache: dict[object, Built], key: object, build: Callable[[], Built]) -> Built:
+    """An entry of a small cache, built if it is not there."""
+    if (built := cache.get(key)) is None:
+        if len(cache) >= _MOST_REMEMBERED:
+            cache.clear()
+        built = cache[key] = build()
+    return built
+
+
+def _names(argument: str, names: Names) -> list[str]:
+    items = [names] if isinstance(names, str) else list(arguments.sequence(argument, names))
+    if not all(isinstance(item, str) for item in items):
+        raise TypeError(f"{argument} must be names, not {names!r}")
+    return items
+
+
+def _not_a_frame(data: object) -> TypeError:
+    """The error for other data, with the call that converts it."""
+    library = type(data).__module__.partition(".")[0]
+    remedy = _CONVERSIONS.get("record" if isinstance(data, Mapping) else library, "")
+    name = f"{library}.{type(data).__name__}".removeprefix("builtins.")
+    return TypeError(f"expected a Polars DataFrame or LazyFrame, not {name}{remedy}")
 
 
 def load(path: str | os.PathLike[str]) -> Scaler:

@@ -1,4 +1,4 @@
-"""What a scaler learned, for people: a tidy table and a summary."""
+"""What a scaler statistics, for people: a tidy table and a summary."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -37,10 +37,10 @@ def _rows(steps: Sequence[FittedStep]) -> Iterator[pl.DataFrame]:
     for step in steps:
         scaler = step.transform.name
         uses.update((scaler, column) for column in step.columns)
-        if not step.model.learned:
+        if not step.statistics:
             continue
         names, values, rows = [], [], []
-        for name, value in step.model.learned.items():
+        for name, value in step.statistics.items():
             if isinstance(value, Segments):
                 names.append(f"{name}[" + pl.Series(value.positions).cast(pl.String) + "]")
                 values.append(value.values)

@@ -2,23 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import polars as pl
 
-from polars_scale.bridge.columns import end_to_end, float_type, require_numbers
-from polars_scale.errors import DataError
-from polars_scale.kernels.rows import Group
 from polars_scale.transforms.base import Statistics, Transform
-from polars_scale.transforms.model import Model
+from polars_scale.transforms.learning import of_groups
 from polars_scale.transforms.query import training_exprs
-from polars_scale.transforms.vectors import UnitNormRows
-
-SHORT = 10_000
-"""Columns of up to so many rows cost less as one long column, each of them a group of it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,74 +26,41 @@ class Step:
         return f"step({', '.join(columns)}).{self.transform!r}"
 
 
-def step_rows(fit_on: object, weights: object) -> dict[str, pl.Expr]:
+def step_training(fit_on: object, weights: object) -> dict[str, pl.Expr]:
     """A step's `fit_on` and `weights`. They read the source, so neither can be a Series."""
     if isinstance(fit_on, pl.Series) or isinstance(weights, pl.Series):
         raise TypeError("in a fit, fit_on and weights are column names or expressions")
     return training_exprs(fit_on, weights)
 
 
-def result_type(
-    transform: Transform, vector: list[str], name: str, dtype: pl.DataType
-) -> pl.DataType:
-    """A column's type after a step. Raises if the step cannot take it."""
-    if name in vector:
-        require_numbers(transform.name, name, dtype)
-        return float_type(dtype)
-    return transform.output_type(name, dtype)
-
-
+@dataclass(frozen=True, eq=False)
 class FittedStep:
-    """A scaler on named columns. Its statistics hold the groups of each column in turn.
+    """A transform on named columns. Its statistics hold the groups of each column in turn.
 
-    `vector` lists the plain columns that `unit_norm_rows` takes as one vector.
+    `vector` lists the plain columns that a row norm takes together.
     """
 
-    def __init__(
-        self, transform: Transform, columns: list[str], vector: list[str], learned: Statistics
-    ) -> None:
-        self.transform, self.columns, self.vector = transform, columns, vector
-        self.model = Model(transform, learned)
-        self.n_groups = len(learned["count"]) // len(columns) if learned else 0
-        self.first_row = {name: i * self.n_groups for i, name in enumerate(columns)}
+    transform: Transform
+    columns: list[str]
+    vector: list[str]
+    statistics: Statistics
 
-    def apply(
-        self,
-        data: dict[str, pl.Series],
-        names: Sequence[str],
-        group: Group,
-        label: str | None,
-        *,
-        inverse: bool,
-    ) -> None:
-        """Replace some of its columns in `data`. Errors call them `label`, if there is one."""
-        if isinstance(self.transform, UnitNormRows):
-            if self.vector and self.vector[0] in names:
-                parts = self.transform.on_columns([data[name] for name in self.vector], self.vector)
-                data.update(zip(self.vector, parts, strict=True))
-            names = [name for name in names if name not in self.vector]
-        elif len(names) > 1 and len(data[names[0]]) <= SHORT:
-            with suppress(DataError):  # alone, the column that fails is named
-                return self._apply_together(data, names, group, inverse=inverse)
-        for name in names:
-            first = self.first_row[name]
-            data[name] = self.model.apply(data[name], label or name, group, first, inverse=inverse)
-        return None
+    @property
+    def n_groups(self) -> int:
+        """How many entries each column has in the statistics."""
+        return len(self.statistics["count"]) // len(self.columns) if self.statistics else 0
 
-    def _apply_together(
-        self, data: dict[str, pl.Series], names: Sequence[str], group: Group, *, inverse: bool
-    ) -> None:
-        by_type: dict[object, list[str]] = {}
-        for name in names:
-            dtype = data[name].dtype  # its class is the quicker key, where that says it all
-            by_type.setdefault(dtype if vars(dtype) else type(dtype), []).append(name)
-        results: dict[str, pl.Series] = {}
-        height = len(data[names[0]])
-        for alike in by_type.values():
-            rows = np.array([self.first_row[name] for name in alike]).repeat(height)
-            if isinstance(group, np.ndarray):
-                rows.reshape(len(alike), height)[:] += group
-            joined = end_to_end([data[name] for name in alike])
-            result = self.model.apply(joined, "", rows, inverse=inverse)
-            results |= {name: result.slice(i * height, height) for i, name in enumerate(alike)}
-        data.update(results)
+    @cached_property
+    def places(self) -> dict[str, int]:
+        """The place of each column."""
+        return {name: place for place, name in enumerate(self.columns)}
+
+    def statistics_of(self, names: list[str]) -> Statistics:
+        """The statistics of some columns, each column's groups in turn."""
+        size = self.n_groups
+        if names == self.columns or not size:
+            return self.statistics
+        starts = [self.places[name] * size for name in names]
+        if len(names) == 1:
+            return of_groups(self.statistics, slice(starts[0], starts[0] + size))
+        return of_groups(self.statistics, np.add.outer(starts, np.arange(size)).ravel())

@@ -44,12 +44,6 @@ class Grid:
         self._terms = (*whole, 10.0**places) if exact else (origin, width, 1.0)
 
     def point(self, k: Any) -> Any:
-        """The k-th point."""
+        """The k-th point, for a number or for a value of a formula."""
         origin, width, scale = self._terms
         return (origin + k * width) / scale
-
-    def cell(self, values: Array, precision: type[np.floating[Any]] = np.float64) -> Array:
-        """The number of the last point at or below each value, as a float."""
-        nearest: Array = np.rint((values - self.origin) / self.width)
-        nearest -= values < stored(self.point(nearest), precision)
-        return nearest

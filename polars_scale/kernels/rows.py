@@ -1,4 +1,4 @@
-"""What a formula sees: a block of values, and the statistics of their groups."""
+"""A block of values, and the statistics of their groups."""
 
 from typing import Any, NamedTuple, TypeAlias
 
@@ -28,7 +28,7 @@ def at(statistic: Array, group: Group) -> Any:
 
 
 class Rows(NamedTuple):
-    """What a formula sees: a block of Float64 values (NaN if missing) and their groups."""
+    """A block of Float64 values (NaN if missing) and their groups."""
 
     values: Array
     group: Group = 0
@@ -36,8 +36,6 @@ class Rows(NamedTuple):
     """What rounding to Float64 took from integers beyond 2**53."""
     precision: type[np.floating[Any]] = np.float64
     """The float type that the values were stored in."""
-    out: Array | None = None
-    """Where the result is going. A formula that builds it there saves a copy."""
 
     def at(self, statistic: Array) -> Any:
         """A per-group statistic, for these rows."""
@@ -49,7 +47,7 @@ class Rows(NamedTuple):
 
     def minus(self, origin: Array) -> Array:
         """The values less a per-group origin, with nothing lost on wide integers."""
-        difference: Array = np.subtract(self.values, self.at(origin), out=self.out)
+        difference: Array = self.values - self.at(origin)
         if self.residual is not None:
             difference += self.residual
         return difference

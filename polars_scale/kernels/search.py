@@ -67,6 +67,15 @@ def class_offsets(edges: Segments) -> Array:
     return offsets_of(edges.lengths + 1)
 
 
+def class_ends(edges: Segments) -> tuple[Segments, Segments]:
+    """The lower and the upper end of each group's bins. The outer bins end at infinity."""
+    offsets = class_offsets(edges)
+    return (
+        Segments(np.insert(edges.values, edges.offsets[:-1], -np.inf), offsets),
+        Segments(np.insert(edges.values, edges.offsets[1:], np.inf), offsets),
+    )
+
+
 def _bisect(table: Segments, values: Array, group: Group, side: str) -> Array:
     """A binary search of all rows at once."""
     start, length = at(table.offsets[:-1], group), at(table.lengths, group)

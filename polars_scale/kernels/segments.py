@@ -190,10 +190,10 @@ class Segments:
         result[filled] = ufunc.reduceat(self.values, self.offsets[:-1][filled])
         return result
 
-    def rows(self, block: slice, out: Array | None = None) -> Rows:
+    def rows(self, block: slice) -> Rows:
         """A block of rows, ready for a formula."""
         residual = None if self.residual is None else self.residual[block]
-        return Rows(self.values[block], self._groups_in(block), residual, self.precision, out)
+        return Rows(self.values[block], self._groups_in(block), residual, self.precision)
 
     def map(self, formula: Callable[[Rows], Array]) -> Segments:
         """`formula` of every row."""

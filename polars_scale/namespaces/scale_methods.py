@@ -9,7 +9,7 @@ from polars_scale.namespaces.window_methods import AffineMethods, Result
 from polars_scale.transforms import fitted_bins, given_bins, power
 from polars_scale.transforms.affine import UnitNorm
 from polars_scale.transforms.distribution import Quantile, Winsorize
-from polars_scale.transforms.vectors import UnitNormRows
+from polars_scale.transforms.row_norms import UnitNormRows
 
 Norm = Literal["l1", "l2", "max"]
 BinOutput = Literal["index", "label", "value"]

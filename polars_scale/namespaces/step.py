@@ -6,7 +6,7 @@ import polars as pl
 
 from polars_scale.bridge.expressions import Column
 from polars_scale.bridge.selection import listed
-from polars_scale.fitted.steps import Step, step_rows
+from polars_scale.fitted.steps import Step, step_training
 from polars_scale.namespaces.scale_methods import ScaleMethods
 from polars_scale.transforms.base import Transform
 
@@ -20,7 +20,7 @@ class StepScale(ScaleMethods[Step]):
     def _apply(
         self, transform: Transform, fit_on: Column | None = None, weights: Column | None = None
     ) -> Step:
-        return Step(self._columns, transform, step_rows(fit_on, weights))
+        return Step(self._columns, transform, step_training(fit_on, weights))
 
 
 def step(*columns: str | pl.Expr | Iterable[str | pl.Expr]) -> StepScale:

@@ -22,8 +22,9 @@ from polars_scale.scheduler.passes import Stream, learn
 from polars_scale.scheduler.table import Table
 from polars_scale.statistics.requests import Additive, Sums
 from polars_scale.statistics.sample import Sample
-from polars_scale.transforms.base import Transform, are_merged
-from polars_scale.transforms.model import learn_statistics
+from polars_scale.transforms.base import Statistics, Transform
+from polars_scale.transforms.chain import Chain
+from polars_scale.transforms.learning import are_merged, learn_statistics
 from polars_scale.transforms.power import BoxCox, Log1p, YeoJohnson
 
 _INFINITE = "It holds infinite values, which must be replaced before it is scaled."
@@ -177,16 +178,22 @@ def _shape_terms(mean: float, std: float, low: float, high: float, x: Rows) -> l
     ]
 
 
+def _scaled(transform: Transform, statistics: Statistics, x: Rows) -> Array:
+    result = np.empty(len(x.values))
+    Chain.of(transform, statistics, "", pl.Float64()).on_rows(x, result)
+    return result
+
+
 async def _remedy_for(skew: float, sample: Sample, low: float) -> tuple[str, float] | None:
     """The simplest transform that the signs allow and that is measured to reduce the skew."""
     candidates: list[tuple[Transform, float]] = [(Log1p(), 0.5)] if low >= 0 and skew > 0 else []
     candidates.append((BoxCox() if low > 0 else YeoJohnson(), abs(skew)))
     for transform, limit in candidates:
         try:
-            coefficients = transform.coefficients(await learn_statistics(transform, sample, ""))
+            statistics = await learn_statistics(transform, sample, "")
         except DataError:
             continue
-        after = (await _shape(sample.map(partial(transform.forward, c=coefficients))))[0]
+        after = (await _shape(sample.map(partial(_scaled, transform, statistics))))[0]
         if abs(after) < limit:
             return transform.name, after
     return None

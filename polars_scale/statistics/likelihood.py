@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from polars_scale.kernels import power
-from polars_scale.kernels.power import BoxCoxFamily
+from polars_scale.formula.numpy_backend import on_rows
 from polars_scale.kernels.rows import Array, Rows, Term
+from polars_scale.statistics import power_curves as power
+from polars_scale.statistics.power_curves import BoxCoxFamily
 from polars_scale.statistics.requests import Extremes, Sums
 from polars_scale.statistics.sample import Sample
 from polars_scale.statistics.sketches import outline
@@ -18,14 +19,14 @@ _MAX_FALL = {True: 23.0, False: 12.0}
 
 async def find_pivot(sample: Sample, family: BoxCoxFamily, extremes: Extremes) -> Array:
     """The point at the mean logarithmic distance: the geometric mean, for Box-Cox."""
-    origin = np.float64(family.origin)
-    total = await sample.ask(Sums(partial(_from_origin, family)))
-    middle = family.locate(total[0] / extremes.n, origin).clip(extremes.min, extremes.max)
-    return np.asarray(middle + family.shift)
+    origin = family.about(np.array([family.origin]))
+    total = await sample.ask(Sums(partial(_from_origin, family, origin)))
+    middle = on_rows(family.locate, origin, Rows(total[0] / extremes.n))
+    return np.asarray(middle.clip(extremes.min, extremes.max) + family.shift)
 
 
-def _from_origin(family: BoxCoxFamily, x: Rows) -> list[Array]:
-    return [family.from_origin(x.values)]
+def _from_origin(family: BoxCoxFamily, origin: dict[str, Array], x: Rows) -> list[Array]:
+    return [on_rows(family.distance, origin, Rows(x.values))]
 
 
 def invertible_range(
@@ -35,21 +36,24 @@ def invertible_range(
 
     Towards one extreme the curve must not go flat, and towards the other it must not overflow.
     """
-    below, above = _reach(family, pivot, extremes)
+    about = family.about(pivot)
+    below, above = _reach(family, about, extremes)
     fall = _MAX_FALL[precision is np.float64] - np.log(np.maximum(np.maximum(below, above), 1))
-    past_kink = np.maximum(below + family.kink(pivot), 0)
+    past_kink = np.maximum(below + about["kink"], 0)
     rise = np.log(np.finfo(np.float32 if precision is np.float32 else np.float64).max) - 1
     rates = (
         np.maximum(-fall / above, (2 * past_kink - rise) / below),
         np.minimum((fall + 2 * past_kink) / below, rise / above),
     )
-    one, other = (power.rate_of(rate, family.side(pivot)) for rate in rates)
+    one, other = (power.rate_of(rate, about["side"]) for rate in rates)
     return np.minimum(one, other), np.maximum(one, other)
 
 
-def _reach(family: BoxCoxFamily, pivot: Array, extremes: Extremes) -> tuple[Array, Array]:
+def _reach(
+    family: BoxCoxFamily, about: dict[str, Array], extremes: Extremes
+) -> tuple[Array, Array]:
     """How far the data goes below and above the pivot."""
-    ends = [family.distance(end, pivot) for end in (extremes.min, extremes.max)]
+    ends = [on_rows(family.distance, about, Rows(end, slice(None))) for end in extremes[1:]]
     return np.abs(np.minimum(np.minimum(*ends), 0)), np.abs(np.maximum(np.maximum(*ends), 0))
 
 
@@ -62,9 +66,10 @@ async def best_lambda(
     varies: Array,
 ) -> tuple[Array, Array]:
     """The maximiser within `limits`, and the mean and std of its curve: NaN where not known."""
-    below, above = _reach(family, pivot, extremes)
-    reach, side = np.maximum(below, above), family.side(pivot)
-    span = _Span(extremes.n, reach, above / reach, -below / reach, family.kink(pivot) / reach)
+    about = family.about(pivot)
+    below, above = _reach(family, about, extremes)
+    reach, side = np.maximum(below, above), about["side"]
+    span = _Span(extremes.n, reach, above / reach, -below / reach, about["kink"] / reach)
     low, high = np.sort([power.rate_of(limit, side) * reach for limit in limits], axis=0)
     # Keep the exponential finite at the end that it stretches.
     high = np.minimum(high, 700 / span.top)

@@ -6,10 +6,10 @@ from typing import cast
 
 import numpy as np
 
-from polars_scale.kernels.power import BoxCoxFamily
 from polars_scale.kernels.rows import Array, Rows, Runs
 from polars_scale.kernels.segments import Segments
 from polars_scale.kernels.threads import blocks, in_parallel
+from polars_scale.statistics.power_curves import BoxCoxFamily
 from polars_scale.statistics.requests import Additive, Extremes, Sums
 from polars_scale.statistics.sample import MemorySample, Sample
 
@@ -48,7 +48,11 @@ async def condense(sample: Sample, family: BoxCoxFamily, extremes: Extremes) -> 
     span = (high_bits >> 1) - (low_bits >> 1)
     shift = np.frexp(span / (_BINS / 2 - 1))[1].clip(0).astype(np.int64)
     too_narrow = (extremes.min < extremes.max) & (span < 2**31)
-    if too_narrow.any() or shift.max() > 49 or family.base(low + family.shift).min() < 1e-300:
+    if (
+        too_narrow.any()
+        or shift.max() > 49
+        or family.about(low + family.shift)["base"].min() < 1e-300
+    ):
         return sample
     sketch = _Sketch(family, low_bits >> shift, shift)
     return MemorySample(sketch.points(await sample.ask(sketch)))

@@ -7,12 +7,15 @@ from typing import Any, ClassVar
 import numpy as np
 
 from polars_scale import arguments
+from polars_scale.formula import operations as ops
+from polars_scale.formula.operations import Coefficients, Precision, Value, where
 from polars_scale.kernels import normal
 from polars_scale.kernels.noise import is_noise
 from polars_scale.kernels.rows import Array, Rows
 from polars_scale.statistics.requests import Sums
 from polars_scale.statistics.sample import BasicSample, Sample
-from polars_scale.transforms.base import Statistics, Transform, Unfittable
+from polars_scale.transforms.base import Input, Statistics, Transform
+from polars_scale.transforms.learning import UnfittableError
 
 NORMS = ("l1", "l2", "max")
 
@@ -21,14 +24,13 @@ class Affine(Transform):
     """Subclasses measure a centre and a spread. A spread of 0 divides by 1."""
 
     optional = ("residual",)
-    is_arithmetic = True
     centre_name: ClassVar[str | None] = None
     """The statistic that is the centre. Its "residual" is what Float64 drops of an integer."""
 
     @property
     def spread_name(self) -> str:
         """The statistic that is the spread."""
-        return self.statistics[-1]
+        return self.statistic_names[-1]
 
     @property
     def divides(self) -> bool:
@@ -40,53 +42,51 @@ class Affine(Transform):
         raise NotImplementedError
 
     async def learn(self, sample: BasicSample) -> Statistics:
-        learned = await self.measure(sample)
+        statistics = await self.measure(sample)
         if not sample.wide or self.centre_name is None:
-            return learned
-        centre = learned[self.centre_name]
-        rounded = np.abs(centre) + learned[self.spread_name] >= 2**52
+            return statistics
+        centre = statistics[self.centre_name]
+        rounded = np.abs(centre) + statistics[self.spread_name] >= 2**52
         if not rounded.any():
-            return learned
+            return statistics
         exact = await self.measure(sample.minus(np.where(rounded, centre, 0)))
         residual = np.where(rounded, exact[self.centre_name], 0)
-        return learned | {self.spread_name: exact[self.spread_name], "residual": residual}
+        return statistics | {self.spread_name: exact[self.spread_name], "residual": residual}
 
     def terms(
-        self, learned: Statistics, *, center: bool, scale: bool, unit: float = 1
+        self, statistics: Statistics, *, center: bool, scale: bool, unit: float = 1
     ) -> Statistics:
         """The coefficients, with the spread measured in `unit`."""
-        spread = learned[self.spread_name]
+        spread = statistics[self.spread_name]
         terms = {"divisor": np.where((spread == 0) | (not scale), 1.0, spread / unit)}
         if center and self.centre_name:
-            terms["centre"] = learned[self.centre_name]
-            if "residual" in learned:
-                terms["residual"] = learned["residual"]
+            terms["centre"] = centre = statistics[self.centre_name]
+            # A residual matters only beside a centre as large as the integers that have one.
+            if "residual" in statistics or np.fmax.reduce(np.abs(centre), initial=0) >= 2**52:
+                terms["residual"] = statistics.get("residual", np.zeros_like(centre))
         return terms
 
-    def forward(self, x: Rows, c: Statistics) -> Array:
-        if "centre" not in c:
-            return np.asarray(np.divide(x.values, x.at(c["divisor"]), out=x.out))
-        z = x.minus(c["centre"])
+    def deviation(self, x: Input, c: Coefficients) -> Value:
+        """The distance from the centre, with nothing lost on wide integers."""
         if "residual" in c:
-            z -= x.at(c["residual"])
-        z /= x.at(c["divisor"])
-        return z
+            return x - c.centre + x.residual - c.residual
+        return x - c.centre if "centre" in c else x
 
-    def inverse(self, z: Rows, c: Statistics) -> Array:
-        x: Array = np.multiply(z.values, z.at(c["divisor"]), out=z.out)
-        for term in ("residual", "centre"):
-            if term in c:
-                x += z.at(c[term])
-        return x
+    def forward(self, x: Input, c: Coefficients) -> Value:
+        return self.deviation(x, c) / c.divisor
+
+    def inverse(self, z: Value, c: Coefficients) -> Value:
+        deviation = z * c.divisor + c.residual if "residual" in c else z * c.divisor
+        return deviation + c.centre if "centre" in c else deviation
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, repr=False)
 class Standard(Affine):
     """(x - mean) / std."""
 
     name = "standard"
     centre_name = "mean"
-    statistics = ("mean", "std")
+    statistic_names = ("mean", "std")
 
     center: bool = True
     scale: bool = True
@@ -106,7 +106,7 @@ class Standard(Affine):
         if self.ddof and self.scale:
             needed = (self.ddof + 1) * (1 - 2.0**-45)  # Weights such as 0.1 do not add up exactly.
             if (short := (std > 0) & (weight < needed)).any():
-                raise Unfittable(
+                raise UnfittableError(
                     f"a count or total weight of {weight[short][0]:g}",
                     f"is below the {self.ddof + 1} that ddof={self.ddof} needs; "
                     "lower ddof, or scale the weights up",
@@ -114,17 +114,17 @@ class Standard(Affine):
             std = np.where(std == 0, 0, std * np.sqrt(weight / (weight - self.ddof)))
         return {"count": count, "mean": mean, "std": std}
 
-    def coefficients(self, learned: Statistics) -> Statistics:
-        return self.terms(learned, center=self.center, scale=self.scale)
+    def coefficients(self, statistics: Statistics, precision: Precision) -> Statistics:
+        return self.terms(statistics, center=self.center, scale=self.scale)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, repr=False)
 class MinMax(Affine):
     """From `low` at the minimum to `high` at the maximum."""
 
     name = "min_max"
     centre_name = "min"
-    statistics = ("min", "max", "range")
+    statistic_names = ("min", "max", "range")
 
     low: float = 0.0
     high: float = 1.0
@@ -143,31 +143,27 @@ class MinMax(Affine):
         spread = sample.denoised(high - low, np.maximum(-low, high))
         return {"count": count, "min": low, "max": high, "range": spread}
 
-    def coefficients(self, learned: Statistics) -> Statistics:
-        return self.terms(learned, center=True, scale=True)
+    def coefficients(self, statistics: Statistics, precision: Precision) -> Statistics:
+        return self.terms(statistics, center=True, scale=True)
 
-    def forward(self, x: Rows, c: Statistics) -> Array:
-        z = share = super().forward(x, c)
-        if (self.low, self.high) != (0, 1):
-            span = self.high - self.low
-            z = share * span + self.low
-            if span + self.low != self.high:  # rounding would miss the end point
-                z = np.where(share < 1, np.minimum(z, self.high), np.maximum(z, self.high))
-                z[share == 1] = self.high
-        return z.clip(self.low, self.high, out=z) if self.clip else z
+    def forward(self, x: Input, c: Coefficients) -> Value:
+        share, span = super().forward(x, c), self.high - self.low
+        z = share * span + self.low
+        if span + self.low != self.high:  # Rounding would miss the end point.
+            z = where(share < 1, ops.clip(z, high=self.high), ops.clip(z, low=self.high))
+            z = where(ops.equal(share, 1), self.high, z)
+        return ops.clip(z, self.low, self.high) if self.clip else z
 
-    def inverse(self, z: Rows, c: Statistics) -> Array:
-        if (self.low, self.high) != (0, 1):
-            z = z._replace(values=(z.values - self.low) / (self.high - self.low))
-        return super().inverse(z, c)
+    def inverse(self, z: Value, c: Coefficients) -> Value:
+        return super().inverse((z - self.low) / (self.high - self.low), c)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, repr=False)
 class MaxAbs(Affine):
     """x / max|x|."""
 
     name = "max_abs"
-    statistics = ("max_abs",)
+    statistic_names = ("max_abs",)
 
     clip: bool = False
 
@@ -179,15 +175,15 @@ class MaxAbs(Affine):
         count, low, high = await sample.extremes()
         return {"count": count, "max_abs": np.maximum(np.abs(low), np.abs(high))}
 
-    def coefficients(self, learned: Statistics) -> Statistics:
-        return self.terms(learned, center=False, scale=True)
+    def coefficients(self, statistics: Statistics, precision: Precision) -> Statistics:
+        return self.terms(statistics, center=False, scale=True)
 
-    def forward(self, x: Rows, c: Statistics) -> Array:
+    def forward(self, x: Input, c: Coefficients) -> Value:
         z = super().forward(x, c)
-        return z.clip(-1, 1, out=z) if self.clip else z
+        return ops.clip(z, -1, 1) if self.clip else z
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, repr=False)
 class Robust(Affine):
     """(x - median) / spread."""
 
@@ -210,7 +206,7 @@ class Robust(Affine):
             raise ValueError("unit_variance needs quantiles strictly between 0 and 1")
 
     @property
-    def statistics(self) -> tuple[str, ...]:
+    def statistic_names(self) -> tuple[str, ...]:
         return ("median", self.spread)
 
     async def measure(self, sample: Sample) -> Statistics:
@@ -223,12 +219,12 @@ class Robust(Affine):
         spread = sample.denoised(spread, median)
         return {"count": await sample.count(), "median": median, self.spread: spread}
 
-    def coefficients(self, learned: Statistics) -> Statistics:
+    def coefficients(self, statistics: Statistics, precision: Precision) -> Statistics:
         unit = 1.0
         if self.unit_variance:
             low, high = self.quantiles if self.spread == "iqr" else (0.5, 0.75)
             unit = normal.quantile(high) - normal.quantile(low)
-        return self.terms(learned, center=self.center, scale=self.scale, unit=unit)
+        return self.terms(statistics, center=self.center, scale=self.scale, unit=unit)
 
 
 def _distance(centre: Array, x: Rows) -> Array:
@@ -236,12 +232,12 @@ def _distance(centre: Array, x: Rows) -> Array:
     return distance
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, repr=False)
 class UnitNorm(Affine):
     """The column over its own norm."""
 
     name = "unit_norm"
-    statistics = ("norm",)
+    statistic_names = ("norm",)
 
     norm: str = "l2"
 
@@ -258,8 +254,8 @@ class UnitNorm(Affine):
             (norm,) = await sample.ask(Sums(_sizes))
         return {"count": count, "norm": norm}
 
-    def coefficients(self, learned: Statistics) -> Statistics:
-        return self.terms(learned, center=False, scale=True)
+    def coefficients(self, statistics: Statistics, precision: Precision) -> Statistics:
+        return self.terms(statistics, center=False, scale=True)
 
 
 def _sizes(x: Rows) -> list[Array]:

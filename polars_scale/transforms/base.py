@@ -1,70 +1,58 @@
-"""What a scaler is: statistics to learn, a forward formula and an inverse."""
+"""What a transform is: statistics to learn, a forward formula, an inverse, and their domains."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
-import numpy as np
 import polars as pl
 
 from polars_scale import arguments
 from polars_scale.bridge.columns import DataType, float_type, require_numbers
-from polars_scale.kernels.rows import Array, Group, Rows
-from polars_scale.kernels.segments import Segments
+from polars_scale.formula.operations import Coefficients, Operand, Precision, Value, as_value
 from polars_scale.statistics.sample import Sample
 
+if TYPE_CHECKING:
+    from polars_scale.transforms.labels import Labels
+
 Statistics = dict[str, Any]
-"""Statistics by name: an array with a value a group, or Segments with a list a group."""
+"""Numbers by name: an array with a value for each group, or Segments with a list for each."""
 
-INFINITE = "would make a fitted statistic infinite; replace it with null, or clip it"
-
-
-def concatenated(tables: Sequence[Statistics]) -> Statistics:
-    """The groups of each table, one table after another."""
-    joined: Statistics = {}
-    for name in dict.fromkeys(name for table in tables for name in table):
-        parts: list[Any] = [
-            table[name] if name in table else np.zeros(len(table["count"])) for table in tables
-        ]
-        joined[name] = (Segments.concatenate if isinstance(parts[0], Segments) else np.concatenate)(
-            parts
-        )
-    return joined
+OR_NULL = ", or pass strict=False for null"
 
 
-def are_merged(low: Array, high: Array) -> Array:
-    """Whether wide integers in a range are so close that Float64 keeps few of their differences."""
-    size = np.maximum(-low, high)
-    return np.asarray((size >= 2**53) & (high - low < size * 2**-40))
+class Input(Value):
+    """The value that a formula is given, with what else is known of it."""
+
+    __slots__ = ("high", "low", "precision", "residual")
+
+    def __init__(
+        self,
+        value: Value,
+        precision: Precision,
+        residual: Operand = 0,
+        bounds: tuple[Value, Value] | None = None,
+    ) -> None:
+        super().__init__("same", value)
+        self.precision = precision
+        """The float type of its column."""
+        self.residual = as_value(residual)
+        """What rounding to Float64 took from an integer beyond 2⁵³."""
+        self.low, self.high = bounds or (value, value)
+        """The least and the greatest value that any back end may have computed for this row.
+
+        They differ after a logarithm or a power. A formula that jumps at an edge compares these,
+        so that a value on the edge is on it everywhere.
+        """
 
 
-async def require_resolution(sample: Sample) -> None:
-    """Refuse integers that a scaler which rounds them to Float64 could not tell apart."""
-    if not sample.wide:
-        return
-    _, low, high = await sample.extremes()
-    if not (close := are_merged(low, high)).any():
-        return
-    _, least, greatest = await sample.minus(low).extremes()
-    if (merged := close & (least < greatest)).any():
-        raise Unfittable(
-            f"a cluster of integers near {low[merged][0]:g}",
-            "Float64 would round together; subtract an offset first, or begin with standard",
-        )
-
-
-class Unfittable(Exception):  # noqa: N818
-    """Raised while learning, with a value and its problem. The caller adds the column."""
-
-
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, repr=False)
 class Transform:
     """One scaler with its arguments, which are its fields.
 
-    A formula gives NaN or an infinity where a finite value has no result, and the caller turns
-    that into an error or a null. Formulas never see nulls, only NaN.
+    Its formulas need not deal with missing values, groups without statistics or errors: `Chain`
+    adds those rules.
     """
 
     name: ClassVar[str]
@@ -73,9 +61,6 @@ class Transform:
     optional: ClassVar[tuple[str, ...]] = ()
     """The statistics that are absent where they would be all zero."""
     invertible: ClassVar[bool] = True
-    is_arithmetic: ClassVar[bool] = False
-    """Whether its formulas are a few quick operations, which fail only with a floating-point
-    flag. The caller then needs no look at the results."""
 
     strict: bool = field(default=True, kw_only=True)
 
@@ -86,15 +71,17 @@ class Transform:
         """Replace an argument with its checked, plain form."""
         object.__setattr__(self, name, check(name, getattr(self, name), *limits))
 
+    # Learning
+
     @property
-    def statistics(self) -> tuple[str, ...]:
+    def statistic_names(self) -> tuple[str, ...]:
         """The names of what `learn` returns, besides "count". Empty if it learns nothing."""
         return ()
 
     @property
     def learns(self) -> bool:
         """Whether the forward formula needs statistics."""
-        return bool(self.statistics)
+        return bool(self.statistic_names)
 
     @property
     def table_size(self) -> int:
@@ -105,48 +92,80 @@ class Transform:
         """The statistics of each group."""
         return {}
 
-    def coefficients(self, learned: Statistics) -> Statistics:
-        """What the formulas use, derived once from the statistics."""
-        return learned
+    # Formulas
 
-    def forward(self, x: Rows, c: Statistics) -> Array:
-        """The scaled values."""
+    def coefficients(self, statistics: Statistics, precision: Precision) -> Statistics:
+        """What the forward formula uses on a column of this precision, worked out once."""
+        return statistics
+
+    def forward(self, x: Input, c: Coefficients) -> Value:
+        """The scaled value."""
         raise NotImplementedError
 
-    def inverse(self, z: Rows, c: Statistics) -> Array:
-        """The values before scaling."""
-        raise NotImplementedError
-
-    def problem(self, value: float) -> str:
-        """Why `value` has no forward result, and a remedy besides `strict=False`."""
-        return "overflows when scaled; clip it first"
-
-    def output_type(self, column: str, dtype: DataType) -> pl.DataType:
-        """The type of the result. Raises if the column cannot be scaled."""
-        require_numbers(self.name, column, dtype)
-        return float_type(dtype)
-
-    def inverse_type(self, column: str, dtype: DataType) -> pl.DataType:
-        """The type of the inverse. Raises if the column cannot hold scaled values."""
-        require_numbers(self.name, column, dtype)
-        return float_type(dtype)
-
-    @property
-    def code_type(self) -> type[np.generic] | None:
-        """The NumPy type of the forward formula's results, if they are not floats."""
+    def domain(self, x: Input, c: Coefficients) -> tuple[Value, str] | None:
+        """If some values have no result: the condition for one, and what to say where it fails."""
         return None
 
     @property
-    def gives_text(self) -> bool:
-        """Whether the output is a label."""
-        return False
+    def overflow(self) -> str | None:
+        """What to say of a finite value whose result is not finite. None if there is none."""
+        return f"overflows when scaled; clip it first{OR_NULL}"
 
-    def encode(self, codes: pl.Series, group: Group, c: Statistics) -> pl.Series:
-        """The labels for the forward formula's results, if it `gives_text`."""
+    def inverse_coefficients(self, statistics: Statistics, precision: Precision) -> Statistics:
+        """What the inverse uses."""
+        return self.coefficients(statistics, precision)
+
+    def inverse(self, z: Input, c: Coefficients) -> Value:
+        """The value before scaling."""
         raise NotImplementedError
 
-    def decode(self, output: pl.Series, group: Group, c: Statistics) -> pl.Series:
-        """The inverse of `encode`. Null where the output is not one of ours."""
+    def inverse_domain(self, z: Input, c: Coefficients) -> Value | None:
+        """The condition for a value to have an inverse, if some have none."""
+        return None
+
+    def rounding_error(self, z: Value) -> Operand:
+        """How far apart two back ends' results may be. Plain arithmetic is the same in all."""
+        return 0
+
+    @property
+    def increases(self) -> bool:
+        """Whether the forward formula keeps the order of values, and does not reverse it."""
+        return True
+
+    # Types, labels and row norms
+
+    def output_type(self, column: str, dtype: DataType) -> pl.DataType:
+        """The type of the result. Raises if the column cannot be scaled."""
+        return self.scaled_type(column, dtype)
+
+    def inverse_type(self, column: str, dtype: DataType) -> pl.DataType:
+        """The type of the inverse. Raises if the column cannot hold scaled values."""
+        return self.scaled_type(column, dtype)
+
+    def scaled_type(self, column: str, dtype: DataType) -> pl.DataType:
+        """The float type that a numeric column is scaled to."""
+        require_numbers(self.name, column, dtype)
+        return float_type(dtype)
+
+    @property
+    def gives_text(self) -> bool:
+        """Whether the result is a label."""
+        return False
+
+    def labels_for(self, statistics: Statistics) -> Labels:
+        """The text for each result of the forward formula, if it `gives_text`."""
+        raise NotImplementedError
+
+    def vector_of(self, types: dict[str, pl.DataType]) -> list[str]:
+        """Those of a step's columns that it takes together, as one vector in each row."""
+        return []
+
+    def forward_together(self, xs: Sequence[Input], c: Coefficients) -> list[Value]:
+        """The scaled values of a vector, or of one column."""
+        return [self.forward(x, c) for x in xs]
+
+    def on_nested(self, vectors: pl.Series, name: str) -> pl.Series:
+        """The result for a List, Array or Struct column, if `output_type` takes one."""
         raise NotImplementedError
 
     def __repr__(self) -> str:

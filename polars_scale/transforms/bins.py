@@ -1,25 +1,29 @@
 """What all bins share: classes from edges, their labels and their midpoints."""
 
 from dataclasses import KW_ONLY, dataclass
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from polars_scale import arguments
-from polars_scale.bridge.columns import DataType, to_floats
+from polars_scale.bridge.columns import DataType
+from polars_scale.formula import operations as ops
+from polars_scale.formula.operations import Coefficients, Precision, Value
 from polars_scale.kernels import decimals
 from polars_scale.kernels.classes import surviving_classes
-from polars_scale.kernels.rows import Array, Group, Rows, at
-from polars_scale.kernels.search import class_offsets, search
+from polars_scale.kernels.rows import Array, Rows
+from polars_scale.kernels.search import class_ends, class_offsets
 from polars_scale.kernels.segments import Segments
 from polars_scale.statistics.requests import Extremes, Tally
 from polars_scale.statistics.sample import Sample, between
-from polars_scale.transforms.base import Statistics, Transform
+from polars_scale.transforms.base import Input, Statistics, Transform
+from polars_scale.transforms.labels import Labels, ListedLabels
 
 MAX_BINS = 100_000
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, repr=False)
 class Bins(Transform):
     """Left-closed classes, the outer ones open-ended."""
 
@@ -57,12 +61,12 @@ class Bins(Transform):
         raise NotImplementedError
 
     @property
-    def statistics(self) -> tuple[str, ...]:
+    def statistic_names(self) -> tuple[str, ...]:
         return ("min", "max", "edges")
 
     @property
     def table_size(self) -> int:
-        return (self.n_classes or 1) if "edges" in self.statistics else 1
+        return (self.n_classes or 1) if "edges" in self.statistic_names else 1
 
     async def find_edges(self, sample: Sample, extremes: Extremes) -> Segments:
         """The inner edges of each group, increasing."""
@@ -70,78 +74,80 @@ class Bins(Transform):
 
     async def learn(self, sample: Sample) -> Statistics:
         extremes = await sample.extremes()
-        learned: Statistics = {"count": extremes.n, "min": extremes.min, "max": extremes.max}
+        statistics: Statistics = {"count": extremes.n, "min": extremes.min, "max": extremes.max}
         if self.output != "value" and (np.isinf(extremes.min) | np.isinf(extremes.max)).any():
             # Only an inverse will use the extremes, so infinity does not reach the result.
             finite = await sample.map(Rows.finite).extremes()
-            learned |= {"min": np.nan_to_num(finite.min), "max": np.nan_to_num(finite.max)}
-        if "edges" in self.statistics:
+            statistics |= {"min": np.nan_to_num(finite.min), "max": np.nan_to_num(finite.max)}
+        if "edges" in self.statistic_names:
             edges = await self.find_edges(sample, extremes)
             if self.min_count is not None:
                 compared = edges.like(decimals.stored(edges.values, sample.precision))
                 counts = Segments((await sample.ask(Tally(compared)))[0], class_offsets(edges))
                 edges = edges.keep(surviving_classes(counts, self.min_count)[counts.positions > 0])
-            learned["edges"] = edges
-        return learned
+            statistics["edges"] = edges
+        return statistics
 
-    def edges(self, x: Rows, c: Statistics) -> tuple[Segments, Group]:
-        """The table of edges, and the rows' groups in it."""
-        return c["edges"], x.group
+    def coefficients(self, statistics: Statistics, precision: Precision) -> Statistics:
+        c = self.inverse_coefficients(statistics, precision) if self.output == "value" else {}
+        if "edges" in statistics:
+            edges = statistics["edges"]
+            c["edges"] = edges.like(decimals.stored(edges.values, precision))
+        return c
 
-    def classify(self, x: Rows, c: Statistics) -> Array:
-        """The class of each value."""
-        edges, group = self.edges(x, c)
-        if x.precision is not np.float64:
-            if x.precision not in edges.cache:
-                edges.cache[x.precision] = edges.like(decimals.stored(edges.values, x.precision))
-            edges = edges.cache[x.precision]
-        return search(edges, x.values, group)
+    def inverse_coefficients(self, statistics: Statistics, precision: Precision) -> Statistics:
+        low, high = class_ends(statistics["edges"])
+        extremes = (statistics[name][low.groups] for name in ("min", "max"))
+        values = midpoints(low.values, high.values, *extremes, precision=precision)
+        return {"midpoints": low.like(values), "last": low.lengths - 1.0}
 
-    def bounds(self, index: Rows, c: Statistics) -> tuple[Array, Array]:
-        """The ends of each class, infinite where it is open. NaN if there is no such class."""
-        edges, group = self.edges(index, c)
-        k, last = index.values, at(edges.lengths, group)
-        known = (k >= 0) & (k <= last)
-        if not len(edges.values):
-            return np.where(known, -np.inf, np.nan), np.where(known, np.inf, np.nan)
-        right = np.where(known, k, 0).astype(np.intp) + at(edges.offsets[:-1], group)
-        low = np.where(k == 0, -np.inf, edges.values.take(right - 1, mode="clip"))
-        high = np.where(k == last, np.inf, edges.values.take(right, mode="clip"))
-        return np.where(known, low, np.nan), high
+    def classify(self, x: Value, c: Coefficients, precision: Precision) -> Value:
+        """The index of each value's bin."""
+        return c.lists("edges").search(x)
 
-    def midpoint(self, index: Rows, c: Statistics) -> Array:
-        """The value that stands for each class, and lies in it at the rows' precision."""
-        k = index.values
-        first, last = np.fmin.reduce(k), np.fmax.reduce(k)
-        if isinstance(index.group, int) and last - first < len(k) // 4 - 2:  # once a class
-            classes = np.append(np.arange(first, last + 1), np.nan)
-            table = self.midpoint(index._replace(values=classes), c)
-            return np.asarray(table.take(np.fmin(k - first, last + 1 - first).astype(np.intp)))
-        low, high = self.bounds(index, c)
-        left, right = low, high
-        if "min" in c:
-            left = np.where(low == -np.inf, np.minimum(index.at(c["min"]), high), low)
-            right = np.where(high == np.inf, np.maximum(index.at(c["max"]), low), high)
-        precision = np.float32 if index.precision is np.float32 else np.float64
-        below_high = np.nextafter(high.astype(precision), -np.inf)
-        return np.asarray(np.minimum(between(left, right, 0.5).astype(precision), below_high))
+    def is_index(self, index: Value, c: Coefficients) -> Value:
+        """Whether a whole number is the index of a bin."""
+        return (index >= 0) & (index <= c.last)
 
-    def forward(self, x: Rows, c: Statistics) -> Array:
-        index = self.classify(x, c)
-        if self.output != "value":
-            return index
-        return self.midpoint(x._replace(values=np.where(x.values == x.values, index, np.nan)), c)
+    def midpoint(self, index: Value, c: Coefficients, precision: Precision) -> Value:
+        """The value that stands for a bin."""
+        return c.lists("midpoints")[index]
 
-    def inverse(self, z: Rows, c: Statistics) -> Array:
+    def forward(self, x: Input, c: Coefficients) -> Value:
+        index = self.classify(x.high, c, x.precision)
         if self.output == "value":
-            return z.values
-        return self.midpoint(
-            z._replace(values=np.where(z.values == np.rint(z.values), z.values, np.nan)), c
-        )
+            return self.midpoint(index, c, x.precision)
+        return c.lists("labels")[index] if "labels" in c else index
 
     @property
-    def code_type(self) -> type[np.generic] | None:
-        return None if self.output == "value" else np.int32
+    def overflow(self) -> str | None:
+        return super().overflow if self.output == "value" else None
+
+    def _index(self, z: Value, c: Coefficients) -> Value:
+        return c.lists("labels").search(z) - 1 if "labels" in c else ops.floor(z + 0.5)
+
+    def inverse(self, z: Input, c: Coefficients) -> Value:
+        return z if self.output == "value" else self.midpoint(self._index(z, c), c, z.precision)
+
+    def inverse_domain(self, z: Input, c: Coefficients) -> Value | None:
+        if self.output == "value":
+            return None
+        index = self._index(z, c)
+        expected = c.lists("labels")[index] if "labels" in c else index
+        # The inverse of a later step may have left the index a rounding error off.
+        return self.is_index(index, c) & (abs(z - expected) < 1e-6)
+
+    def labels_for(self, statistics: Statistics) -> Labels:
+        if self.labels:
+            return ListedLabels(pl.Series("", self.labels, pl.Enum(self.labels)))
+        return (
+            ListedLabels.between(statistics["edges"])
+            if "edges" in statistics
+            else self._given_labels()
+        )
+
+    def _given_labels(self) -> Labels:
+        raise NotImplementedError
 
     @property
     def gives_text(self) -> bool:
@@ -158,28 +164,14 @@ class Bins(Transform):
             return pl.Float64()
         return super().inverse_type(column, dtype)
 
-    def encode(self, codes: pl.Series, group: Group, c: Statistics) -> pl.Series:
-        if self.labels:
-            return pl.Series("", self.labels, pl.Enum(self.labels)).gather(codes)
-        # Format each class once: its key is its group, then its index.
-        groups = pl.Series(np.broadcast_to(np.asarray(group, np.int64), len(codes)))
-        keys = groups * 2**32 + codes.cast(pl.Int64) + 2**31
-        used = keys.drop_nulls().unique().sort()
-        index = Rows((used % 2**32 - 2**31).to_numpy().astype(float), (used // 2**32).to_numpy())
-        low, high = (
-            pl.Series(end + 0.0).cast(pl.String).str.strip_suffix(".0")
-            for end in self.bounds(index, c)
-        )
-        labels = ("[" + low).str.replace("[-inf", "(-inf", literal=True) + ", " + high + ")"
-        return keys.replace_strict(used, labels, return_dtype=pl.String).cast(pl.String)
 
-    def decode(self, output: pl.Series, group: Group, c: Statistics) -> pl.Series:
-        if output.dtype not in (pl.String, pl.Enum, pl.Categorical):
-            return output
-        text = output.cast(pl.String)
-        if self.labels:
-            return text.cast(pl.Enum(self.labels), strict=False).to_physical()
-        low = to_floats(text.str.extract(r"^[\[(](.*?), ").cast(pl.Float64, strict=False))
-        index = np.nan_to_num(self.classify(Rows(low, group), c)).astype(np.int32)
-        codes = pl.Series(index)
-        return codes.set(self.encode(codes, group, c).ne_missing(text), None)
+def midpoints(low: Any, high: Any, least: Array, greatest: Array, *, precision: Precision) -> Array:
+    """The middle of each bin, with open ends closed by the fitted extremes.
+
+    It stays below the upper end, also when it is rounded to the column's precision.
+    """
+    left = np.where(low == -np.inf, np.minimum(least, high), low)
+    right = np.where(high == np.inf, np.maximum(greatest, low), high)
+    stored = np.float32 if precision is np.float32 else np.float64
+    below_high = np.nextafter(np.asarray(high, stored), stored(-np.inf))
+    return np.asarray(np.minimum(between(left, right, 0.5).astype(stored), below_high), float)

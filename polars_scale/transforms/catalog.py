@@ -1,6 +1,6 @@
 """Every scaler, by the name of its method."""
 
-from polars_scale.transforms import affine, distribution, fitted_bins, given_bins, power, vectors
+from polars_scale.transforms import affine, distribution, fitted_bins, given_bins, power, row_norms
 from polars_scale.transforms.base import Transform
 
 _ALL: list[type[Transform]] = [
@@ -9,7 +9,7 @@ _ALL: list[type[Transform]] = [
     affine.MaxAbs,
     affine.Robust,
     affine.UnitNorm,
-    vectors.UnitNormRows,
+    row_norms.UnitNormRows,
     power.Log,
     power.Log1p,
     power.BoxCox,

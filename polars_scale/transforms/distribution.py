@@ -5,24 +5,26 @@ from dataclasses import dataclass
 import numpy as np
 
 from polars_scale import arguments
-from polars_scale.kernels import decimals, normal
+from polars_scale.formula import operations as ops
+from polars_scale.formula.operations import Coefficients, Operand, Precision, Value, where
+from polars_scale.kernels import decimals
 from polars_scale.kernels.indices import offsets_of
 from polars_scale.kernels.noise import is_noise
-from polars_scale.kernels.rows import Array, Rows
-from polars_scale.kernels.search import search
+from polars_scale.kernels.search import class_ends
 from polars_scale.kernels.segments import Segments
-from polars_scale.statistics.sample import Sample, between
-from polars_scale.transforms.base import Statistics, Transform, require_resolution
+from polars_scale.statistics.sample import Sample
+from polars_scale.transforms.base import Input, Statistics, Transform
+from polars_scale.transforms.learning import TOO_LARGE, UnfittableError, require_resolution
 
 MAX_QUANTILES = 10_000_000
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, repr=False)
 class Quantile(Transform):
     """A value's position among evenly spaced quantiles, the knots."""
 
     name = "quantile"
-    statistics = lists = ("knots",)
+    statistic_names = lists = ("knots",)
     optional = ("noise",)
 
     output: str = "uniform"
@@ -42,6 +44,8 @@ class Quantile(Transform):
         await require_resolution(sample)
         low, high = knots.reduce(np.minimum, np.nan), knots.reduce(np.maximum, np.nan)
         size = np.maximum(-low, high)
+        if (is_too_wide := np.isfinite(size) & np.isinf(high - low)).any():
+            raise UnfittableError(high[is_too_wide][0], TOO_LARGE)
         noise = np.where(is_noise(high - low, size, sample.noise), sample.noise * size, 0)
         if not noise.any():
             return {"count": count, "knots": knots}
@@ -49,97 +53,92 @@ class Quantile(Transform):
         tied = np.where(noise[knots.groups] > 0, low[knots.groups], knots.values)
         return {"count": count, "knots": knots.like(tied), "noise": noise}
 
-    def coefficients(self, learned: Statistics) -> Statistics:
-        knots: Segments = learned["knots"]
-        values, position = np.append(knots.values, np.nan), knots.positions
-        index = np.arange(len(position))
-        first_equal = np.maximum.accumulate(
-            index * ((values[:-1] != values[index - 1]) | (position == 0))
-        )
-        gaps = np.diff(values)
-        gaps[knots.offsets[1:][knots.lengths > 0] - 1] = 1
-        return {
-            "learned": learned,
+    def coefficients(self, statistics: Statistics, precision: Precision) -> Statistics:
+        """The knots cut the line into cells. Each has a left knot, a width and a rank."""
+        knots: Segments = statistics["knots"]
+        knots = knots.like(decimals.stored(knots.values, precision))
+        left, right = class_ends(knots)
+        low, high = knots.reduce(np.minimum, np.nan), knots.reduce(np.maximum, np.nan)
+        last = np.maximum(knots.lengths - 1, 1)
+        width, cell = right.values - left.values, left.positions
+        rank = np.where(right.values == np.inf, last[left.groups], cell - 1).clip(0)
+        coefficients = {
             "knots": knots,
-            "values": values,
-            "gaps": np.append(gaps, np.nan),
-            "to_middle": np.append((first_equal - index) / 2, 0)
-            if (first_equal < index).any()
-            else None,
-            "min": values[knots.offsets[:-1]],
-            "max": values[knots.offsets[1:] - 1],
-            "last": (knots.lengths - 1).astype(float),
-            "count": learned["count"].astype(float),
+            "left": left.like(np.maximum(left.values, low[left.groups])),
+            "width": left.like(np.where((width > 0) & (width < np.inf), width, 1)),
+            "rank": left.like(rank.astype(float)),
+            "min": low,
+            "max": high,
+            "last": last.astype(float),
+            "count": statistics["count"].astype(float),
+        }
+        # The first knot that equals a cell's left knot ends the nearest cell that has a width.
+        index = np.arange(len(cell))
+        opens_run = (np.roll(width, 1) > 0) | (cell <= 1)
+        first_equal = rank[np.maximum.accumulate(index * opens_run)]
+        middle = np.where(knots.lengths[left.groups] == 1, 0, first_equal) / 2 + rank / 2
+        if (middle != rank).any():
+            coefficients["middle"] = left.like(middle)
+        return coefficients | {
+            name: statistics[name] for name in self.optional if name in statistics
         }
 
-    def forward(self, x: Rows, c: Statistics) -> Array:
-        if x.precision is not np.float64:
-            knots = c["knots"].like(decimals.stored(c["knots"].values, x.precision))
-            c = self.coefficients(c["learned"] | {"knots": knots})
-        low, high, last = x.at(c["min"]), x.at(c["max"]), x.at(c["last"])
-        if "noise" in c["learned"]:
-            is_tied = np.abs(x.values - low) <= x.at(c["learned"]["noise"])
-            x = x._replace(values=np.where(is_tied, low, x.values))
-        below, above = x.values < low, x.values > high
-        step = search(c["knots"], x.values, x.group).astype(np.intp, copy=False)
-        step -= 1
-        knot = step + x.at(c["knots"].offsets[:-1])
-        share = x.values - c["values"].take(knot, mode="clip")
-        tie = (
-            None
-            if c["to_middle"] is None
-            else c["to_middle"].take(knot, mode="clip") * (share == 0)
-        )
-        share /= c["gaps"].take(knot, mode="clip")
-        if tie is not None:
-            share += tie
-        if not np.all(last):  # one knot: its value is in the middle
-            share += 0.5 * (last == 0)
-            last = np.maximum(last, 1)
-        steps = step.astype(float)
-        if below.any() or above.any():
-            outside = below | above
-            steps, share = np.where(outside, last * above, steps), np.where(outside, 0, share)
-
+    def forward(self, x: Input, c: Coefficients) -> Value:
+        noise = c.noise if "noise" in c else 0
+        cell = c.lists("knots").search(x.high + noise if "middle" in c else x)
+        left, rank = c.lists("left")[cell], c.lists("rank")[cell]
+        share = (ops.clip(x, c.min, c.max) - left) / c.lists("width")[cell]
+        if "middle" in c:
+            is_tied = x.low - noise <= left
+            rank, share = (
+                where(is_tied, c.lists("middle")[cell], rank),
+                share * ops.number(~is_tied),
+            )
+        below = rank + share
         if self.output == "uniform":
-            steps += share
-            return np.asarray(np.divide(steps, last, out=x.out))
+            return below / c.last
         # Each tail is measured from its own end, where it has all its digits.
-        upper = last - steps
-        upper -= share
-        steps += share
-        count, area = x.at(c["count"]), np.minimum(steps, upper)
-        area *= (count - 1) / (count * last)
-        area += 0.5 / count
-        area[steps == upper] = 0.5
-        steps -= upper
-        return np.asarray(np.copysign(normal.tail_quantile(area), steps, out=x.out))
+        above = c.last - rank - share
+        area = ops.clip(below, high=above) * ((c.count - 1) / (c.count * c.last)) + 0.5 / c.count
+        return ops.tail_quantile(area) * (ops.number(below > above) - ops.number(below < above))
 
-    def inverse(self, z: Rows, c: Statistics) -> Array:
-        position, last = z.values, z.at(c["last"])
+    @property
+    def overflow(self) -> None:
+        return None
+
+    def rounding_error(self, z: Value) -> Operand:
+        return 0 if self.output == "uniform" else 2.0**-39
+
+    def inverse_coefficients(self, statistics: Statistics, precision: Precision) -> Statistics:
+        knots: Segments = statistics["knots"]
+        is_last = knots.positions == np.repeat(knots.lengths - 1, knots.lengths)
+        return {
+            "knots": knots,
+            "gaps": knots.like(np.where(is_last, 0, np.roll(knots.values, -1) - knots.values)),
+            "last": knots.lengths - 1.0,
+            "count": statistics["count"].astype(float),
+        }
+
+    def inverse(self, z: Input, c: Coefficients) -> Value:
+        position: Value = z
+        error = 8 * float(np.finfo(z.precision).eps)
         if self.output == "normal":
-            count = z.at(c["count"])
-            tail = (normal.tail_area(np.abs(position)) * count - 0.5) / np.maximum(count - 1, 1)
-            position = np.where(position < 0, tail, 1 - tail)
-        place = position.clip(0, 1) * last
+            tail = (ops.tail_area(abs(z)) * c.count - 0.5) / ops.clip(c.count - 1, low=1)
+            position, error = where(z < 0, tail, 1 - tail), max(error, 2.0**-42)
+        place = ops.clip(position, 0, 1) * c.last
         # A position that stands for a knot must give that knot, however far off the next one is.
-        nearest = np.rint(place)
-        place = np.where(
-            np.abs(place - nearest) < 8 * np.finfo(z.precision).eps * last, nearest, place
-        )
-        step = np.floor(place)
-        knot = step.astype(np.intp) + z.at(c["knots"].offsets[:-1])
-        low, high = (c["values"].take(knot + ahead, mode="clip") for ahead in (0, place > step))
-        return between(low, high, place - step)
+        nearest = ops.floor(place + 0.5)
+        place = where(abs(place - nearest) < error * c.last, nearest, place)
+        knot = ops.floor(place)
+        return c.lists("knots")[knot] + c.lists("gaps")[knot] * (place - knot)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, repr=False)
 class Winsorize(Transform):
     """x clipped to two quantiles."""
 
     name = "winsorize"
-    statistics = ("lower", "upper")
-    is_arithmetic = True
+    statistic_names = ("lower", "upper")
 
     lower: float = 0.01
     upper: float = 0.99
@@ -154,8 +153,12 @@ class Winsorize(Transform):
         lower, upper = await sample.quantiles([self.lower, self.upper])
         return {"count": await sample.count(), "lower": lower, "upper": upper}
 
-    def forward(self, x: Rows, c: Statistics) -> Array:
-        return np.asarray(x.values.clip(x.at(c["lower"]), x.at(c["upper"]), out=x.out))
+    def forward(self, x: Input, c: Coefficients) -> Value:
+        return ops.clip(x, c.lower, c.upper)
 
-    def inverse(self, z: Rows, c: Statistics) -> Array:
-        return z.values
+    @property
+    def overflow(self) -> None:
+        return None
+
+    def inverse(self, z: Input, c: Coefficients) -> Value:
+        return z

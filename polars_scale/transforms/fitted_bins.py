@@ -13,11 +13,11 @@ from polars_scale.kernels.segments import Segments
 from polars_scale.statistics.clusters import kmeans_edges
 from polars_scale.statistics.requests import Extremes, Tally
 from polars_scale.statistics.sample import Sample, between
-from polars_scale.transforms.base import Unfittable, require_resolution
 from polars_scale.transforms.bins import MAX_BINS, Bins
+from polars_scale.transforms.learning import UnfittableError, require_resolution
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, repr=False)
 class FittedBins(Bins):
     """At most `n_bins` classes, with edges from the data."""
 
@@ -52,7 +52,7 @@ class FittedBins(Bins):
         if self.labels and not unfit.any():
             named = (extremes.n > 0) & ~(constant & self.names_constants)
             if (short := named & (edges.lengths + 1 < len(self.labels))).any():
-                raise Unfittable(
+                raise UnfittableError(
                     "a set of values",
                     f"has ties that leave {edges.lengths[short][0] + 1} classes for "
                     f"{len(self.labels)} labels; ask for fewer bins, or use output='label'",

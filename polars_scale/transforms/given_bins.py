@@ -1,7 +1,8 @@
 """Classes whose edges come from the arguments."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import ClassVar
 
@@ -10,29 +11,80 @@ import polars as pl
 
 from polars_scale import arguments
 from polars_scale.bridge.columns import DataType
+from polars_scale.formula import operations as ops
+from polars_scale.formula.numpy_backend import on_rows
+from polars_scale.formula.operations import Coefficients, Lists, Precision, Value, where
 from polars_scale.kernels import decimals
 from polars_scale.kernels.indices import offsets_of
-from polars_scale.kernels.rows import Array, Group, Rows
+from polars_scale.kernels.rows import Array, Rows
+from polars_scale.kernels.search import class_ends
 from polars_scale.kernels.segments import Segments
 from polars_scale.statistics.requests import Extremes
 from polars_scale.statistics.sample import Sample
-from polars_scale.transforms.base import Statistics, Transform, Unfittable
-from polars_scale.transforms.bins import MAX_BINS, Bins
+from polars_scale.transforms.base import OR_NULL, Input, Statistics, Transform
+from polars_scale.transforms.bins import MAX_BINS, Bins, midpoints
+from polars_scale.transforms.labels import GridLabels, Labels, ListedLabels
+from polars_scale.transforms.learning import UnfittableError
 
 
 class GivenBins(Bins):
     """Edges that come from the arguments. The data only closes the ends and merges classes."""
 
     @property
-    def statistics(self) -> tuple[str, ...]:
-        return ("min", "max") if self.min_count is None else super().statistics
+    def statistic_names(self) -> tuple[str, ...]:
+        return ("min", "max") if self.min_count is None else super().statistic_names
 
     @property
     def learns(self) -> bool:
-        return bool(self.statistics) and (self.output == "value" or self.min_count is not None)
+        return bool(self.statistic_names) and (self.output == "value" or self.min_count is not None)
+
+    # With `min_count`, each group has its own edges, as in learned bins. Without it, all share the
+    # given ones, and only the midpoints of the open bins differ between groups.
+
+    @property
+    def _outer_edges(self) -> tuple[float | None, float | None]:
+        """Where the open bin at the bottom ends and the one at the top starts, if they exist."""
+        raise NotImplementedError
+
+    @property
+    def _last_index(self) -> float:
+        raise NotImplementedError
+
+    def _given_index(self, x: Value, precision: Precision) -> Value:
+        raise NotImplementedError
+
+    def _closed_midpoint(self, index: Value, precision: Precision) -> Value:
+        raise NotImplementedError
+
+    def inverse_coefficients(self, statistics: Statistics, precision: Precision) -> Statistics:
+        if self.min_count is not None:
+            return super().inverse_coefficients(statistics, precision)
+        bottom, top = self._outer_edges
+        return {
+            name: midpoints(*ends, statistics["min"], statistics["max"], precision=precision)
+            for name, ends in {"bottom": (-np.inf, bottom), "top": (top, np.inf)}.items()
+            if None not in ends
+        }
+
+    def classify(self, x: Value, c: Coefficients, precision: Precision) -> Value:
+        if self.min_count is not None:
+            return super().classify(x, c, precision)
+        return self._given_index(x, precision)
+
+    def is_index(self, index: Value, c: Coefficients) -> Value:
+        if self.min_count is not None:
+            return super().is_index(index, c)
+        return (index <= self._last_index) & (index >= 0 if "bottom" in c else True)
+
+    def midpoint(self, index: Value, c: Coefficients, precision: Precision) -> Value:
+        if self.min_count is not None:
+            return super().midpoint(index, c, precision)
+        value = self._closed_midpoint(index, precision)
+        value = where(ops.equal(index, 0), c.bottom, value) if "bottom" in c else value
+        return where(ops.equal(index, self._last_index), c.top, value) if "top" in c else value
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, repr=False)
 class BinEdges(GivenBins):
     """Classes at given inner edges."""
 
@@ -56,14 +108,33 @@ class BinEdges(GivenBins):
     async def find_edges(self, sample: Sample, extremes: Extremes) -> Segments:
         return Segments.from_matrix(np.tile(self.inner_edges, (sample.n_groups, 1)))
 
-    def coefficients(self, learned: Statistics) -> Statistics:
-        return learned | {"given": Segments(np.array(self.inner_edges))}
+    @property
+    def _edges(self) -> Segments:
+        return Segments(np.array(self.inner_edges))
 
-    def edges(self, x: Rows, c: Statistics) -> tuple[Segments, Group]:
-        return super().edges(x, c) if "edges" in c else (c["given"], 0)
+    @property
+    def _outer_edges(self) -> tuple[float, float]:
+        return self.inner_edges[0], self.inner_edges[-1]
+
+    @property
+    def _last_index(self) -> float:
+        return len(self.inner_edges)
+
+    def _given_index(self, x: Value, precision: Precision) -> Value:
+        return Lists.shared(Segments(decimals.stored(self._edges.values, precision))).search(x)
+
+    def _closed_midpoint(self, index: Value, precision: Precision) -> Value:
+        low, high = (end.values for end in class_ends(self._edges))
+        with np.errstate(all="ignore"):
+            return Lists.shared(Segments(midpoints(low, high, high, low, precision=precision)))[
+                index
+            ]
+
+    def _given_labels(self) -> Labels:
+        return ListedLabels.between(self._edges)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, repr=False)
 class BinWidth(GivenBins):
     """The cells of a grid, cut off at `lower` and `upper`."""
 
@@ -86,81 +157,111 @@ class BinWidth(GivenBins):
         super().__post_init__()
 
     @property
-    def statistics(self) -> tuple[str, ...]:
+    def statistic_names(self) -> tuple[str, ...]:
         has_no_ends = self.lower is None and self.upper is None and self.min_count is None
-        return () if has_no_ends else super().statistics
+        return () if has_no_ends else super().statistic_names
 
     @property
     def n_classes(self) -> int | None:
         closed = self.lower is not None and self.upper is not None
-        return int(self.coefficients({})["top"]) + 1 if closed else None
+        return int(self._last_index) + 1 if closed else None
 
-    def coefficients(self, learned: Statistics) -> Statistics:
-        """`skipped` is the grid cell of class 0, and `top` the class from `upper` up."""
-        grid = decimals.Grid(self.origin, self.width)
-        skipped, top = 0.0, np.inf
+    @property
+    def _outer_edges(self) -> tuple[float | None, float | None]:
+        return self.lower, self.upper
+
+    @cached_property
+    def _grid(self) -> decimals.Grid:
+        return decimals.Grid(self.origin, self.width)
+
+    @cached_property
+    def _first_cell(self) -> float:
+        """The cell of the grid that has index 0."""
+        return 0 if self.lower is None else float(_evaluated(self._cell, self.lower)) - 1
+
+    @cached_property
+    def _last_index(self) -> float:
+        if self.upper is None:
+            return np.inf
+        cell = float(_evaluated(self._cell, self.upper))
+        return cell + bool(self._grid.point(cell) < self.upper) - self._first_cell
+
+    def _cell(self, x: Value, precision: Precision = np.float64) -> Value:
+        """The number of the last point of the grid at or below x."""
+        nearest = ops.floor((x - self.origin) / self.width + 0.5)
+        return nearest - ops.number(x < _stored(self._grid.point(nearest), precision))
+
+    def _given_index(self, x: Value, precision: Precision = np.float64) -> Value:
+        index = self._cell(x, precision) - self._first_cell
         if self.lower is not None:
-            skipped = grid.cell(np.array([self.lower]))[0] - 1
+            index = ops.clip(index, low=1) - ops.number(x < decimals.stored(self.lower, precision))
         if self.upper is not None:
-            cell = grid.cell(np.array([self.upper]))[0]
-            top = cell + (grid.point(cell) < self.upper) - skipped
-        return learned | {"grid": grid, "skipped": skipped, "top": top}
+            is_top = x >= decimals.stored(self.upper, precision)
+            index = where(is_top, self._last_index, ops.clip(index, high=self._last_index - 1))
+        return index
+
+    def _start(self, index: Value) -> Value:
+        """The lower end of a bin."""
+        start: Value = self._grid.point(index + self._first_cell)
+        if self.lower is not None:
+            start = where(ops.equal(index, 0), -np.inf, ops.clip(start, low=self.lower))
+        if self.upper is not None:
+            start = where(index > self._last_index, np.inf, ops.clip(start, high=self.upper))
+        return start
+
+    def _closed_midpoint(self, index: Value, precision: Precision) -> Value:
+        low, high = self._start(index), self._start(index + 1)
+        middle = low + (high - low) * 0.5
+        return where(_stored(middle, precision) < _stored(high, precision), middle, low)
+
+    def domain(self, x: Input, c: Coefficients) -> tuple[Value, str] | None:
+        if self.min_count is not None or (self.n_classes or 2**31) < 2**31:
+            return None
+        index = self._given_index(x.high, x.precision)
+        problem = "has a class index beyond Int32; use a larger width, set lower= and upper="
+        return (index >= -(2**31)) & (index < 2**31), problem + OR_NULL
+
+    def _given_labels(self) -> Labels:
+        if (self.n_classes or np.inf) > MAX_BINS:
+            return GridLabels(self._start, self._given_index)
+        return ListedLabels.between(
+            Segments(_evaluated(self._start, np.arange(1, self._last_index + 1)))
+        )
 
     async def find_edges(self, sample: Sample, extremes: Extremes) -> Segments:
-        c = self.coefficients({})
-        first, last = (self._cell(Rows(end, precision=sample.precision), c) for end in extremes[1:])
+        index_of = partial(self._given_index, precision=sample.precision)
+        first, last = (_evaluated(index_of, end) for end in extremes[1:])
         lengths = np.where(extremes.n > 0, last - first, 0)
         if not lengths.sum() <= self.max_classes_to_merge:
-            raise Unfittable(
+            raise UnfittableError(
                 f"values from {np.nanmin(extremes.min)} to {np.nanmax(extremes.max)}",
                 f"span more than {self.max_classes_to_merge:,} classes for min_count to merge; "
                 "set lower= and upper=, or a larger width",
             )
         edges = Segments(np.empty(0), offsets_of(lengths.astype(np.int64)))
-        return edges.like(self._start(first[edges.groups] + edges.positions + 1, c))
-
-    def _cell(self, x: Rows, c: Statistics) -> Array:
-        index: Array = c["grid"].cell(x.values, x.precision) - c["skipped"]
-        if self.lower is not None:
-            index = np.maximum(index, 1) - (x.values < decimals.stored(self.lower, x.precision))
-        if self.upper is not None:
-            is_top = x.values >= decimals.stored(self.upper, x.precision)
-            index = np.where(is_top, c["top"], np.minimum(index, c["top"] - 1))
-        return index
-
-    def _start(self, index: Array, c: Statistics) -> Array:
-        start: Array = c["grid"].point(index + c["skipped"])
-        if self.lower is not None:
-            start = np.where(index == 0, -np.inf, np.maximum(start, self.lower))
-        if self.upper is not None:
-            start = np.where(index > c["top"], np.inf, np.minimum(start, self.upper))
-        return start
-
-    def classify(self, x: Rows, c: Statistics) -> Array:
-        if "edges" in c:
-            return super().classify(x, c)
-        index = self._cell(x, c)
-        index[(index < -(2**31)) | (index >= 2**31)] = np.nan
-        return index
-
-    def bounds(self, index: Rows, c: Statistics) -> tuple[Array, Array]:
-        if "edges" in c:
-            return super().bounds(index, c)
-        k = index.values
-        k = np.where((k <= c["top"]) & ((k >= 0) | (self.lower is None)), k, np.nan)
-        return self._start(k, c), self._start(k + 1, c)
-
-    def problem(self, value: float) -> str:
-        return "has a class index beyond Int32; use a larger width, set lower= and upper="
+        return edges.like(_evaluated(self._start, first[edges.groups] + edges.positions + 1))
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+def _stored(value: Value, precision: Precision) -> Value:
+    """`decimals.stored`, in a formula."""
+    if precision is np.float64:
+        return value
+    narrow = ops.rounded(value, precision)
+    return where(ops.is_finite(narrow) & (abs(narrow) > 0), narrow, value)
+
+
+def _evaluated(formula: Callable[[Value], Value], x: Array | float) -> Array:
+    """A formula's results for some plain numbers."""
+    with np.errstate(all="ignore"):
+        return on_rows(lambda value, _: formula(value), {}, Rows(np.asarray(x, float)))
+
+
+@dataclass(frozen=True, repr=False)
 class Binarize(Transform):
     """x > threshold."""
 
     name = "binarize"
     invertible = False
-    code_type = np.bool_
 
     threshold: float = 0.0
 
@@ -168,9 +269,12 @@ class Binarize(Transform):
         super().__post_init__()
         self._check("threshold", arguments.number)
 
-    def forward(self, x: Rows, c: Statistics) -> Array:
-        above: Array = x.values > decimals.stored(self.threshold, x.precision)
-        return above
+    def forward(self, x: Input, c: Coefficients) -> Value:
+        return ops.number(x.low > decimals.stored(self.threshold, x.precision))
+
+    @property
+    def overflow(self) -> None:
+        return None
 
     def output_type(self, column: str, dtype: DataType) -> pl.DataType:
         super().output_type(column, dtype)

@@ -8,26 +8,25 @@ from functools import partial
 import numpy as np
 
 from polars_scale import arguments
-from polars_scale.kernels import logs, power
+from polars_scale.formula import operations as ops
+from polars_scale.formula.numpy_backend import on_rows
+from polars_scale.formula.operations import Coefficients, Operand, Precision, Value, where
 from polars_scale.kernels.noise import is_noise
-from polars_scale.kernels.power import BoxCoxFamily, YeoJohnsonFamily
 from polars_scale.kernels.rows import Array, Rows
 from polars_scale.statistics import likelihood, sketches
+from polars_scale.statistics.power_curves import YEO_JOHNSON, BoxCoxFamily, box_cox_family, rate_of
 from polars_scale.statistics.sample import Sample
-from polars_scale.transforms.base import (
-    INFINITE,
-    Statistics,
-    Transform,
-    Unfittable,
-    require_resolution,
-)
+from polars_scale.transforms.base import OR_NULL, Input, Statistics, Transform
+from polars_scale.transforms.learning import INFINITE, UnfittableError, require_resolution
+
+_LOG_ERROR = 2.0**-49
 
 
 def _not_positive(shift: float) -> str:
-    return f"is not above {0 - shift:g}; raise shift=, use yeo_johnson"
+    return f"is not above {0 - shift:g}; raise shift=, use yeo_johnson{OR_NULL}"
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, repr=False)
 class Log(Transform):
     """log(x + shift)."""
 
@@ -43,24 +42,29 @@ class Log(Transform):
         if self.base == 1:
             raise ValueError("base must not be 1")
 
-    def forward(self, x: Rows, c: Statistics) -> Array:
-        natural = logs.log1p(x.values) if self.shift == 1 else None
-        if self.base in (2, 10):  # these give exact results for exact powers
-            z = (np.log2 if self.base == 2 else np.log10)(x.values + self.shift)
-            if natural is None:
-                return np.asarray(z)
-            return np.where(np.abs(x.values) < 0.25, natural / math.log(self.base), z)
-        if natural is None:
-            natural = np.log(x.values + self.shift if self.shift else x.values, out=x.out)
-        return natural if self.base == math.e else natural / math.log(self.base)
+    def forward(self, x: Input, c: Coefficients) -> Value:
+        z, small = ops.log(x + self.shift, self.base), ops.log1p(x) / math.log(self.base)
+        if self.shift != 1:
+            return z
+        return where(abs(x) < 0.25, small, z) if self.base in (2, 10) else small
 
-    def inverse(self, z: Rows, c: Statistics) -> Array:
-        natural = z.values * math.log(self.base)
-        x = (np.exp(natural) if self.base == math.e else self.base**z.values) - self.shift
-        return np.where(np.abs(natural) < 0.5, np.expm1(natural), x) if self.shift == 1 else x
+    def domain(self, x: Input, c: Coefficients) -> tuple[Value, str]:
+        return x > -self.shift, _not_positive(self.shift)
 
-    def problem(self, value: float) -> str:
-        return _not_positive(self.shift) if value + self.shift <= 0 else super().problem(value)
+    @property
+    def overflow(self) -> str | None:
+        return super().overflow if self.shift > 1e291 else None
+
+    def inverse(self, z: Input, c: Coefficients) -> Value:
+        x, natural = ops.exp(z, self.base) - self.shift, z * math.log(self.base)
+        return where(abs(natural) < 0.25, ops.expm1(natural), x) if self.shift == 1 else x
+
+    def rounding_error(self, z: Value) -> Operand:
+        return _LOG_ERROR * abs(z)
+
+    @property
+    def increases(self) -> bool:
+        return self.base > 1
 
 
 class Log1p(Transform):
@@ -68,17 +72,24 @@ class Log1p(Transform):
 
     name = "log1p"
 
-    def forward(self, x: Rows, c: Statistics) -> Array:
-        return logs.log1p(x.values, x.out)
+    def forward(self, x: Input, c: Coefficients) -> Value:
+        return ops.log1p(x)
 
-    def inverse(self, z: Rows, c: Statistics) -> Array:
-        return np.expm1(z.values)
+    def domain(self, x: Input, c: Coefficients) -> tuple[Value, str]:
+        return x > -1, f"is not above -1; use yeo_johnson{OR_NULL}"
 
-    def problem(self, value: float) -> str:
-        return "is not above -1; use yeo_johnson"
+    @property
+    def overflow(self) -> None:
+        return None
+
+    def inverse(self, z: Input, c: Coefficients) -> Value:
+        return ops.expm1(z)
+
+    def rounding_error(self, z: Value) -> Operand:
+        return _LOG_ERROR * abs(z)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, repr=False)
 class Power(Transform):
     """A power transform, perhaps standardized.
 
@@ -114,7 +125,7 @@ class Power(Transform):
         return self.lmbda is None if self.standardize is None else self.standardize
 
     @property
-    def statistics(self) -> tuple[str, ...]:
+    def statistic_names(self) -> tuple[str, ...]:
         if self.standardizes:
             return ("lmbda", "pivot", "mean", "std")
         return ("lmbda",) if self.lmbda is None else ()
@@ -127,13 +138,14 @@ class Power(Transform):
         family, extremes = self.family, await sample.extremes()
         for end in (extremes.min, extremes.max):
             if np.isinf(end).any():
-                raise Unfittable(end[np.isinf(end)][0], INFINITE)
+                raise UnfittableError(end[np.isinf(end)][0], INFINITE)
         await require_resolution(column)
         varies = ~is_noise(extremes.max - extremes.min, extremes.max, column.noise)
         if self.lmbda is None:
             sample = await sketches.condense(sample, family, extremes)
         pivot = await likelihood.find_pivot(sample, family, extremes)
-        distances = sample.map(partial(_distance, family, pivot))
+        about = family.about(pivot)
+        distances = sample.map(partial(on_rows, family.distance, about))
 
         mean = std = np.full_like(pivot, np.nan)
         if self.lmbda is None:
@@ -146,55 +158,48 @@ class Power(Transform):
             std = np.where(lmbda == best, std, np.nan)
         else:
             lmbda = np.full_like(pivot, self.lmbda)
-        learned = {"count": extremes.n, "lmbda": lmbda}
+        statistics = {"count": extremes.n, "lmbda": lmbda}
         if not self.standardizes:
-            return learned
-        rate = power.rate_of(lmbda, family.side(pivot))
+            return statistics
+        about["rate"] = rate_of(lmbda, about["side"])
+        curve = partial(on_rows, family.curve, about)
         if not (std > 0)[varies & (extremes.n > 0)].all():
-            _, _, mean, std = await distances.map(
-                partial(_curve, rate, family.kink(pivot))
-            ).moments()
-        constant = power.curve(family.distance(extremes.min, pivot), rate, family.kink(pivot))
+            _, _, mean, std = await distances.map(curve).moments()
+        lowest = on_rows(family.distance, about, Rows(extremes.min, slice(None)))
+        constant = curve(Rows(lowest, slice(None)))
         mean, std = np.where(varies, mean, constant), np.where(varies, std, 0)
-        return learned | {"pivot": pivot, "mean": mean, "std": std}
+        return statistics | {"pivot": pivot, "mean": mean, "std": std}
 
-    def coefficients(self, learned: Statistics) -> Statistics:
-        lmbda = learned.get("lmbda", np.array([self.lmbda]))
-        pivot = learned.get("pivot", np.full_like(lmbda, self.family.origin))
-        side = self.family.side(pivot)
-        c = {"pivot": pivot, "rate": power.rate_of(lmbda, side), "kink": self.family.kink(pivot)}
+    def coefficients(self, statistics: Statistics, precision: Precision) -> Statistics:
+        lmbda = statistics.get("lmbda", np.array([self.lmbda]))
+        c = self.family.about(statistics.get("pivot", np.full_like(lmbda, self.family.origin)))
+        c["rate"] = rate_of(lmbda, c["side"])
         if self.standardizes:
             # With no spread, undo the factor that the pivot took out: the divisor is then 1.
-            unit = (self.family.base(pivot) ** -c["rate"]).clip(1e-300, 1e300)
-            divisor = np.where(learned["std"] == 0, unit, learned["std"])
-            rough = np.abs(c["rate"] * learned["std"]) > (1e-4 if self.lmbda is None else 1e-2)
-            c |= {"mean": learned["mean"], "divisor": side * divisor, "rough": rough}
+            unit = (c["base"] ** -c["rate"]).clip(1e-300, 1e300)
+            divisor = np.where(statistics["std"] == 0, unit, statistics["std"])
+            c |= {"mean": statistics["mean"], "divisor": c["side"] * divisor}
         return c
 
-    def forward(self, x: Rows, c: Statistics) -> Array:
-        distance = self.family.distance(x.values, x.at(c["pivot"]))
-        rough = self.standardizes and x.at(c["rough"])
-        z = power.curve(distance, x.at(c["rate"]), x.at(c["kink"]), rough=rough)
-        if self.standardizes:
-            z -= x.at(c["mean"])
-            z /= x.at(c["divisor"])
-        return z
+    def forward(self, x: Input, c: Coefficients) -> Value:
+        y = self.family.curve(self.family.distance(x, c), c)
+        return (y - c.mean) / c.divisor if self.standardizes else y
 
-    def inverse(self, z: Rows, c: Statistics) -> Array:
-        y = z.values * z.at(c["divisor"]) + z.at(c["mean"]) if self.standardizes else z.values
-        distance = power.inverse_curve(y, z.at(c["rate"]), z.at(c["kink"]))
-        return self.family.locate(distance, z.at(c["pivot"]))
+    @property
+    def overflow(self) -> str:
+        return f"overflows when transformed; use standardize=True or a smaller λ{OR_NULL}"
 
-    def problem(self, value: float) -> str:
-        return "overflows when transformed; use standardize=True or a smaller λ"
+    def _on_curve(self, z: Value, c: Coefficients) -> Value:
+        return z * c.divisor + c.mean if self.standardizes else z
 
+    def inverse(self, z: Input, c: Coefficients) -> Value:
+        return self.family.locate(self.family.inverse_curve(self._on_curve(z, c), c), c)
 
-def _distance(family: BoxCoxFamily, pivot: Array, x: Rows) -> Array:
-    return family.distance(x.values, x.at(pivot))
+    def inverse_domain(self, z: Input, c: Coefficients) -> Value:
+        return self.family.reaches(self._on_curve(z, c), c)
 
-
-def _curve(rate: Array, kink: Array, x: Rows) -> Array:
-    return power.curve(x.values, x.at(rate), x.at(kink))
+    def rounding_error(self, z: Value) -> Operand:
+        return 2.0**-39 * (abs(z) + 1) if self.standardizes else 2.0**-42 * abs(z)
 
 
 class YeoJohnson(Power):
@@ -204,10 +209,10 @@ class YeoJohnson(Power):
 
     @property
     def family(self) -> BoxCoxFamily:
-        return YeoJohnsonFamily()
+        return YEO_JOHNSON
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, repr=False)
 class BoxCox(Power):
     """The power transform of x + shift, which must be positive."""
 
@@ -223,7 +228,7 @@ class BoxCox(Power):
         lowest = np.fmin.reduce((await sample.extremes()).min, initial=np.inf)
         outside = lowest + self.shift <= 0
         if outside and self.strict:
-            raise Unfittable(lowest, f"{_not_positive(self.shift)}, or pass strict=False for null")
+            raise UnfittableError(lowest, _not_positive(self.shift))
         return await self._learn(sample.map(self._inside) if outside else sample, sample)
 
     def _inside(self, x: Rows) -> Array:
@@ -231,7 +236,7 @@ class BoxCox(Power):
 
     @property
     def family(self) -> BoxCoxFamily:
-        return BoxCoxFamily(self.shift)
+        return box_cox_family(self.shift)
 
-    def problem(self, value: float) -> str:
-        return _not_positive(self.shift) if value + self.shift <= 0 else super().problem(value)
+    def domain(self, x: Input, c: Coefficients) -> tuple[Value, str]:
+        return x > -self.shift, _not_positive(self.shift)

@@ -11,7 +11,8 @@ from polars_scale.kernels.rows import Array
 from polars_scale.kernels.threads import in_parallel
 from polars_scale.statistics.sample import MemorySample, finish
 from polars_scale.transforms.base import Transform
-from polars_scale.transforms.model import Model, chunks_of_groups, learn_statistics
+from polars_scale.transforms.chain import Chain
+from polars_scale.transforms.learning import chunks_of_groups, learn_statistics
 
 
 def training_exprs(fit_on: object, weights: object) -> dict[str, pl.Expr]:
@@ -33,7 +34,7 @@ def scaled(expr: pl.Expr, transform: Transform, training: dict[str, pl.Expr]) ->
         if transform.learns:
             kernel = partial(_fit_and_apply, transform, name, roles)
             return expressions.per_group(exprs, kernel, dtype)
-        result = expressions.per_row(exprs, partial(_apply, Model(transform, {}), name), dtype)
+        result = expressions.per_row(exprs, partial(_apply, transform, name), dtype)
         return expressions.fallible(result, dtype)
 
     return with_types([expr, *(training[role] for role in roles)], build)
@@ -45,7 +46,7 @@ def scaled_series(series: pl.Series, transform: Transform) -> pl.Series:
     transform.output_type(name, series.dtype)
     if transform.learns:
         return _fit_and_apply(transform, name, (), inputs, None).alias(name)
-    return _apply(Model(transform, {}), name, inputs).alias(name)
+    return _apply(transform, name, inputs).alias(name)
 
 
 def check_role(transform: Transform, role: str, name: str, dtype: pl.DataType) -> None:
@@ -59,8 +60,8 @@ def check_role(transform: Transform, role: str, name: str, dtype: pl.DataType) -
         )
 
 
-def _apply(model: Model, name: str, inputs: list[pl.Series]) -> pl.Series:
-    return model.apply(inputs[0], name)
+def _apply(transform: Transform, name: str, inputs: list[pl.Series]) -> pl.Series:
+    return Chain.of(transform, {}, name, inputs[0].dtype).apply(inputs)[0]
 
 
 def _fit_and_apply(
@@ -76,11 +77,10 @@ def _fit_and_apply(
     sample = MemorySample(columns.training_rows(transform.name, name, data, *training))
 
     def scale(groups: slice) -> pl.Series:
-        model = Model(
-            transform, finish(learn_statistics(transform, sample.in_groups(groups), name))
-        )
+        statistics = finish(learn_statistics(transform, sample.in_groups(groups), name))
         rows = data.in_groups(groups)
-        return model.apply(series.slice(data.offsets[groups.start], len(rows.values)), name, rows)
+        own = series.slice(data.offsets[groups.start], len(rows.values))
+        return Chain.of(transform, statistics, name, series.dtype).apply([own], rows)[0]
 
     # A chunk's statistics are dropped once it is scaled, so memory follows the rows alone.
     return pl.concat(in_parallel(scale, chunks_of_groups(transform, data.n_groups)))

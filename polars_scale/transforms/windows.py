@@ -21,7 +21,8 @@ from polars_scale.statistics.sample import finish
 from polars_scale.statistics.window import WindowSample
 from polars_scale.transforms.affine import Affine
 from polars_scale.transforms.base import Statistics
-from polars_scale.transforms.model import Model, learn_statistics
+from polars_scale.transforms.chain import Chain
+from polars_scale.transforms.learning import learn_statistics
 
 _DURATION = re.compile(r"(\d+(ns|us|ms|s|mo|m|h|d|w|q|y))+|\d+i")
 
@@ -104,7 +105,9 @@ def _scale(
     order = _time_order(data, keys[0]) if keys else None
     if order is not None:
         data, keys = data.take(order, data.offsets), [key[order] for key in keys]
-    result, nulls = _scale_in_order(transform, window, name, data, *_ranges(window, data, keys))
+    result, nulls = _scale_in_order(
+        transform, window, name, series.dtype, data, *_ranges(window, data, keys)
+    )
     if order is not None:
         result[order], nulls[order] = result.copy(), nulls.copy()
     return columns.to_series(result, pl.Series(nulls) | series.is_null())
@@ -144,7 +147,13 @@ def _past_ties(data: Segments, time: Array, end: Array, *, include_current: bool
 
 
 def _scale_in_order(
-    transform: Affine, window: Window, name: str, data: Segments, start: Array, end: Array
+    transform: Affine,
+    window: Window,
+    name: str,
+    dtype: pl.DataType,
+    data: Segments,
+    start: Array,
+    end: Array,
 ) -> tuple[Array, Array]:
     present = data.without_nan()
     if present is not data:
@@ -163,14 +172,14 @@ def _scale_in_order(
         sample = WindowSample(
             column, first - span.start, last - span.start, expanding=window.expands
         )
-        model = Model(transform, finish(learn_statistics(transform, sample, name)))
+        statistics = finish(learn_statistics(transform, sample, name))
         residual = None if data.residual is None else data.residual[rows]
         out = np.empty(len(rows), result.dtype)
         x = Rows(data.values[rows], slice(None), residual, data.precision)
         is_jump = None
         if window.flat != "one":
-            x, is_jump = _after_flat_windows(transform, model.learned, x, data.noise)
-        if (lost := model.evaluate(x, out, name)) is not None:
+            x, is_jump = _after_flat_windows(transform, statistics, x, data.noise)
+        if (lost := Chain.of(transform, statistics, name, dtype).on_rows(x, out)) is not None:
             nulls[rows] = lost
         if window.flat == "null" and is_jump is not None:
             nulls[rows] |= is_jump
@@ -181,15 +190,15 @@ def _scale_in_order(
 
 
 def _after_flat_windows(
-    transform: Affine, learned: Statistics, x: Rows, noise: float
+    transform: Affine, statistics: Statistics, x: Rows, noise: float
 ) -> tuple[Rows, Array | None]:
     """Values to scale in place of `x`, and a mask of those that leave a window with no spread.
 
     Such a value is infinitely many spreads from the centre, so infinity takes its place.
     """
-    if not transform.divides or not (is_flat := learned[transform.spread_name] == 0).any():
+    if not transform.divides or not (is_flat := statistics[transform.spread_name] == 0).any():
         return x, None
-    c = transform.coefficients(learned)
+    c = transform.coefficients(statistics, x.precision)
     centre = c.get("centre", np.zeros(len(is_flat)))
     deviation = x.minus(centre) - c.get("residual", 0)
     at_centre = is_flat & is_noise(np.abs(deviation), centre, noise)

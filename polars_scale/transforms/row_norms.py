@@ -1,5 +1,7 @@
-"""Rows taken as vectors."""
+"""Rows taken as vectors: several plain columns, or one List, Array or Struct column."""
 
+import operator
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,15 +12,19 @@ from polars_scale.bridge import columns
 from polars_scale.bridge.columns import DataType
 from polars_scale.bridge.expressions import flatten, regroup
 from polars_scale.errors import DataError, bad_value
+from polars_scale.formula import operations as ops
+from polars_scale.formula.operations import Coefficients, Operand, Value, where
 from polars_scale.kernels import buffers
 from polars_scale.kernels.rows import Array
 from polars_scale.kernels.segments import Segments
 from polars_scale.kernels.threads import QUICK_BLOCK, blocks, in_parallel
 from polars_scale.transforms.affine import NORMS
-from polars_scale.transforms.base import Transform
+from polars_scale.transforms.base import Input, Transform
+
+_NO_NORM = "leaves its row without a norm; replace it with null"
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, repr=False)
 class UnitNormRows(Transform):
     """Each row over its norm. Missing elements are left out of the norm and pass through."""
 
@@ -30,6 +36,34 @@ class UnitNormRows(Transform):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._check("norm", arguments.choice, NORMS)
+
+    def vector_of(self, types: dict[str, pl.DataType]) -> list[str]:
+        return [name for name, dtype in types.items() if not dtype.is_nested()]
+
+    def forward_together(self, xs: Sequence[Input], c: Coefficients) -> list[Value]:
+        """Dividing by the largest size first keeps the squares from overflowing."""
+        sizes = [where(ops.is_missing(x), 0, abs(x)) for x in xs]
+        largest = _pairwise(lambda a, b: ops.clip(a, low=b), sizes)
+        unit = where(largest > 0, largest, 1)
+        if self.norm == "max":
+            return [x / unit for x in xs]
+        shares = [size / unit for size in sizes]
+        if self.norm == "l1":
+            norm = _pairwise(operator.add, shares)
+        else:
+            norm = ops.sqrt(_pairwise(operator.add, [share * share for share in shares]))
+        norm = ops.clip(norm, low=1)
+        return [x / unit / norm for x in xs]
+
+    def domain(self, x: Input, c: Coefficients) -> tuple[Value, str]:
+        return ops.is_finite(x), _NO_NORM
+
+    @property
+    def overflow(self) -> None:
+        return None
+
+    def rounding_error(self, z: Value) -> Operand:
+        return 2.0**-39 * abs(z)
 
     def output_type(self, column: str, dtype: DataType) -> pl.DataType:
         match dtype:
@@ -50,7 +84,7 @@ class UnitNormRows(Transform):
         dtype = vectors.dtype
         if isinstance(dtype, pl.Struct):
             fields = vectors.struct.unnest()
-            parts = self.on_columns(fields.get_columns(), fields.columns)
+            parts = self._on_fields(fields.get_columns(), fields.columns)
             result = pl.DataFrame(dict(zip(fields.columns, parts, strict=True))).to_struct()
             return result.set(vectors.is_null(), None) if vectors.has_nulls() else result
         if isinstance(dtype, pl.Array) and dtype.size and len(vectors) and not vectors.has_nulls():
@@ -61,8 +95,7 @@ class UnitNormRows(Transform):
         scaled = self._normalize_ragged(Segments(_floats(flat), offsets), name)
         return regroup(lists, _like(flat, pl.Series(scaled))).cast(self.output_type(name, dtype))
 
-    def on_columns(self, parts: list[pl.Series], names: list[str]) -> list[pl.Series]:
-        """Plain columns, normalized as one vector a row."""
+    def _on_fields(self, parts: list[pl.Series], names: list[str]) -> list[pl.Series]:
         parts = [columns.unnamed(part) for part in parts]
         scaled = self._normalize(np.array([_floats(part) for part in parts]).T, names)
         joined, height = pl.Series(scaled.T.ravel()), len(scaled)
@@ -95,8 +128,7 @@ class UnitNormRows(Transform):
                 hard = rows[unsure].astype(np.float64)
                 if np.isinf(hard).any():
                     row, element = np.argwhere(np.isinf(hard))[0]
-                    problem = "leaves its row without a norm; replace it with null"
-                    raise bad_value(self.name, names[element], hard[row, element], problem)
+                    raise bad_value(self.name, names[element], hard[row, element], _NO_NORM)
                 largest = np.fmax.reduce(np.abs(hard), axis=1, initial=0, keepdims=True)
                 hard /= np.where(largest > 0, largest, 1)
                 result[block][unsure] = (
@@ -115,6 +147,16 @@ class UnitNormRows(Transform):
         return np.asarray(
             (np.add if self.norm == "l1" else np.maximum).reduce(np.abs(rows), axis=1)
         )
+
+
+def _pairwise(combine: Callable[[Value, Value], Value], values: list[Value]) -> Value:
+    """All values combined in a balanced tree, so that a wide vector gives a shallow formula."""
+    half = len(values) // 2
+    return (
+        combine(_pairwise(combine, values[:half]), _pairwise(combine, values[half:]))
+        if half
+        else values[0]
+    )
 
 
 def _floats(series: pl.Series) -> Array:

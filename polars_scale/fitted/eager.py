@@ -1,0 +1,124 @@
+"""A fitted scaler on columns in memory: NumPy straight on the data, with no query to plan."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from polars_scale.bridge.columns import end_to_end
+from polars_scale.bridge.expressions import column, fallible, per_row
+from polars_scale.bridge.unstable import Typed, with_types
+from polars_scale.errors import DataError
+from polars_scale.fitted.groups import Groups, rules_of
+from polars_scale.fitted.routes import Route
+from polars_scale.kernels.rows import Group
+from polars_scale.kernels.threads import in_parallel
+from polars_scale.transforms.chain import Chain
+
+SHORT = 10_000
+"""Columns of up to so many rows cost less as one long column, each of them a group of it."""
+
+Columns = Mapping[str, pl.Series]
+
+
+def scale_columns(
+    route: Route, groups: Groups | None, data: Columns, group: Group
+) -> dict[str, pl.Series]:
+    """The route's outputs, with no names, given each row's group."""
+    schema = {name: data[name].dtype for name in route.inputs}
+    rules = rules_of(groups)
+    if len(schema) > 1 and len(data[route.inputs[0]]) <= SHORT:
+        # On an error, retry each column by itself, so that the message can name it.
+        with suppress(DataError):
+            stacks = route.cached("stacks", schema, partial(_stacks, route, schema, rules))
+            return {
+                name: result
+                for names, chain in stacks
+                for name, result in zip(names, _apply(chain, names, data, group), strict=True)
+            }
+    chains = route.cached("chains", schema, partial(route.chains, schema, **rules))
+    results = in_parallel(lambda chain: _apply(chain, chain.names, data, group), chains)
+    return {
+        name: result
+        for chain, own in zip(chains, results, strict=True)
+        for name, result in zip(chain.names, own, strict=True)
+    }
+
+
+def _stacks(
+    route: Route, schema: dict[str, pl.DataType], rules: dict[str, object]
+) -> list[tuple[list[str], Chain]]:
+    stacks = [(names, route.stack(names, schema, **rules)) for names in route.alike(schema)]
+    return stacks + [(chain.names, chain) for chain in route.tied_chains(schema, **rules)]
+
+
+def _apply(chain: Chain, names: list[str], data: Columns, group: Group) -> list[pl.Series]:
+    inputs = [data[name] for name in names]
+    if len(names) == len(chain.names):
+        return chain.apply(inputs, group)
+    height, size = len(inputs[0]), chain.n_groups // len(names)
+    starts = np.arange(len(names))[:, None] * size  # A column's groups follow the last one's.
+    group = np.broadcast_to(starts + np.asarray(group), (len(names), height)).ravel() if size else 0
+    (result,) = chain.apply([end_to_end(inputs)], group)
+    return [result.slice(place * height, height) for place in range(len(names))]
+
+
+def transform_frame(
+    route: Route,
+    groups: Groups | None,
+    suffix: str,
+    frame: pl.DataFrame,
+    as_text: Collection[str] = (),
+) -> pl.DataFrame:
+    """The frame with the route's outputs. The keys in `as_text` are a file's text."""
+    names = frame.columns
+    data = dict(zip(names, frame.get_columns(), strict=True))
+    route.require(data, groups.by if groups else [], suffix)
+    group = groups.find([data[name] for name in groups.by], as_text=as_text) if groups else 0
+    scaled = scale_columns(route, groups, data, group)
+    results = {name: scaled[name].alias(name + suffix) for name in route.outputs}
+    if suffix:
+        return frame.hstack(list(results.values()))
+    frame = frame.clone()
+    for place, name in enumerate(names):
+        if name in results:
+            frame.replace_column(place, results[name])
+    return frame
+
+
+def as_expression(route: Route, groups: Groups | None, values: pl.Expr | None) -> pl.Expr:
+    """The route of one output, on its own column or on `values`.
+
+    One expression cannot name intermediate results, so this is a NumPy kernel inside the plan.
+    """
+    own, *others = route.inputs
+
+    def build(typed: list[Typed]) -> pl.Expr:
+        schema = {name: given.dtype for name, given in zip(route.inputs, typed, strict=False)}
+        (chain,) = route.chains(schema, **rules_of(groups), aliases={own: typed[0].name})
+        if groups:
+            groups.check([key.dtype for key in typed[len(schema) :]])
+        kernel = partial(_first_output, chain, groups)
+        return guarded([given.expr for given in typed], kernel, chain.types[0])
+
+    keys = groups.by if groups else []
+    return with_types(
+        [column(own) if values is None else values, *map(column, others + keys)], build
+    )
+
+
+def guarded(
+    inputs: list[pl.Expr], kernel: Callable[[list[pl.Series]], pl.Series], dtype: pl.DataType
+) -> pl.Expr:
+    """A kernel of single rows that may raise, and so must not see rows that a filter removed."""
+    return fallible(per_row(inputs, kernel, dtype), dtype)
+
+
+def _first_output(chain: Chain, groups: Groups | None, inputs: list[pl.Series]) -> pl.Series:
+    """Under `when`, Polars hands over the rows that it rules out as nulls, keys and all."""
+    own, keys = inputs[: len(chain.names)], inputs[len(chain.names) :]
+    return chain.apply(own, groups.find(keys, values=own[0]) if groups else 0)[0]

@@ -1,0 +1,124 @@
+"""Which of a scaler's steps each column passes through."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from typing import Any, TypeVar, cast
+
+import polars as pl
+
+from polars_scale.bridge.selection import require_columns
+from polars_scale.errors import DataError
+from polars_scale.fitted.steps import FittedStep
+from polars_scale.transforms.chain import Chain, Link
+
+Built = TypeVar("Built")
+
+
+class NotInvertibleError(DataError, ValueError):
+    """A step loses what its inverse would need."""
+
+
+class Route:
+    """The steps that some output columns need, in the order in which they run."""
+
+    def __init__(
+        self, steps: Sequence[FittedStep], outputs: Iterable[str], *, inverse: bool = False
+    ) -> None:
+        self.outputs, self.inverse = list(outputs), inverse
+        needed = dict.fromkeys(self.outputs)
+        self.steps: list[tuple[FittedStep, list[str]]] = []
+        """Each step, with those of its columns that are needed."""
+        for step in reversed(steps):
+            if any(name in needed for name in step.vector):
+                needed.update(dict.fromkeys(step.vector))
+            if names := [name for name in needed if name in step.places]:
+                self.steps.append((step, names))
+                if inverse and not step.transform.invertible:
+                    raise NotInvertibleError(
+                        f"{step.transform.name} on column {names[0]!r} has no inverse; "
+                        "choose the other columns with columns="
+                    )
+        if not inverse:
+            self.steps.reverse()
+        self.inputs = list(needed)
+        """The outputs, and then the other columns of their row norms."""
+        self.uses_statistics = any(step.statistics for step, _ in self.steps)
+        self._steps_of: dict[str, list[FittedStep]] = {name: [] for name in needed}
+        for step, names in self.steps:
+            for name in names:
+                self._steps_of[name].append(step)
+        tied = {name for step, _ in self.steps for name in step.vector}
+        self.tied = [name for name in needed if name in tied]
+        """The inputs that row norms tie together."""
+        self._untied = [name for name, own in self._steps_of.items() if own and name not in tied]
+        self._cache: dict[str, tuple[Any, Any]] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_cache": {}}
+
+    def cached(self, purpose: str, schema: Mapping[str, Any], build: Callable[[], Built]) -> Built:
+        """What `build` gave last time, if that was for the same types."""
+        built_for, built = self._cache.get(purpose, (None, None))
+        if built_for != schema:
+            built = build()
+            self._cache[purpose] = schema, built
+        return cast(Built, built)
+
+    def require(self, present: Collection[str], keys: list[str], suffix: str) -> None:
+        """Refuse data that lacks a column, or that has one with the name of a new one."""
+        if not all(name in present for name in (*self.inputs, *keys)):
+            operation = "inverse_transform" if self.inverse else "transform"
+            require_columns(operation, present, [*self.inputs, *keys])
+        for name in self.outputs if suffix else ():
+            if name + suffix in present:
+                raise DataError(f"column {name + suffix!r} already exists; use another suffix")
+
+    @property
+    def nested(self) -> list[str]:
+        """The inputs that hold a whole vector in each row."""
+        return [
+            name
+            for step, names in self.steps
+            for name in step.transform.vector_of(dict.fromkeys(names, pl.Float64()))
+            if name not in step.vector
+        ]
+
+    @property
+    def label_inputs(self) -> list[str]:
+        """The inputs that hold labels, and not numbers."""
+        steps = self._steps_of.items() if self.inverse else ()
+        return [name for name, own in steps if own[0].transform.gives_text]
+
+    def chains(self, schema: Mapping[str, pl.DataType], **rules: Any) -> list[Chain]:
+        """Independent chains: one for each column, and one for all the `tied` columns."""
+        alone = (self.stack([name], schema, **rules) for name in self._untied)
+        return [*alone, *self.tied_chains(schema, **rules)]
+
+    def tied_chains(self, schema: Mapping[str, pl.DataType], **rules: Any) -> list[Chain]:
+        """The chain of the `tied` columns, if there are any."""
+        places, links = {name: place for place, name in enumerate(self.tied)}, []
+        for step, names in self.steps:
+            if step.vector and step.vector[0] in names:
+                vector = tuple(places[name] for name in step.vector)
+                links.append(Link(step.transform, {}, vector, is_vector=True))
+            links += [
+                Link(step.transform, step.statistics_of([name]), (places[name],))
+                for name in names
+                if name in places and not (step.vector and name in step.vector)
+            ]
+        return [Chain(links, {name: schema[name] for name in places}, **rules)] if links else []
+
+    def alike(self, schema: Mapping[str, pl.DataType]) -> list[list[str]]:
+        """The other inputs, in sets that have one type and pass through the same steps."""
+        sets: dict[object, list[str]] = {}
+        for name in self._untied:
+            dtype = schema[name]  # Its class is the quicker key, where that says it all.
+            kind = dtype if vars(dtype) else type(dtype)
+            sets.setdefault((kind, *self._steps_of[name]), []).append(name)
+        return list(sets.values())
+
+    def stack(self, names: list[str], schema: Mapping[str, pl.DataType], **rules: Any) -> Chain:
+        """One chain for columns that are `alike`. It takes them end to end, as more groups."""
+        links = [Link(s.transform, s.statistics_of(names)) for s in self._steps_of[names[0]]]
+        return Chain(links, {names[0]: schema[names[0]]}, inverse=self.inverse, **rules)

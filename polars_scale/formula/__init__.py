@@ -1,0 +1,1 @@
+"""Formulas as graphs of a few operations, and a back end for each place where they run."""
