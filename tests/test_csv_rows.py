@@ -51,7 +51,7 @@ def test_quotes_lose_no_row_and_no_text(rows, notes, above, name):
         ('a,2,"\nb,3,c\nc,4,"\n', "takes in the rows below"),
         ("a,2,b,c\nb,3,c\n", "more cells than the header"),
         ("a,2", "only 2 of 3 cells"),
-        ("Source: our shops\n\n", "ends in a note"),
+        ("Source: our shops\n\nPage 1\n", 'ends in a note.*"skip_footer": 2'),
         ("a,2 kg,b\nb,3,c\n", "'2 kg', which is not a number"),
     ],
 )
@@ -106,6 +106,25 @@ def test_a_total_is_refused_until_it_is_dropped(footer, rows):
     assert values(path, skip_footer=0)[4] == 1009.5
 
 
+def test_a_total_of_subtotals_is_refused():
+    with pytest.raises(ps.DataError, match="row 7 is a total.*subtotals"):
+        values(saved("a.csv", "k,x\na,1\nb,2\nSum,3\nc,4\nSum,4\nTotal,7\n"))
+
+
+def test_a_late_carriage_return_ends_a_row():
+    assert values(saved("a.csv", MANY + "b,2,c\rd,3,e\r\n" + MANY[9:]))[120_000:120_003] == [
+        2,
+        3,
+        1,
+    ]
+
+
+def test_names_that_read_as_patterns():
+    path = saved("a.csv", "^a$,*,x\n1,NA,3\n,,\n2,$2,4\n")
+    scaler = ps.fit(path, ps.step(cs.numeric()).max_abs())
+    assert scaler.transform_files(path, "out")[0].read_text() == "^a$,*,x\n0.5,,0.75\n1.0,1.0,1.0\n"
+
+
 @pytest.mark.parametrize("last", ["Total,8", "d,9"])
 def test_a_row_that_only_looks_like_a_total_is_data(last):
     assert len(values(saved("a.csv", f"k,x\na,1\nb,2\nc,6\n{last}\n"))) == 4
@@ -127,11 +146,12 @@ def test_a_cut_archive_is_an_error():
         "sep=|\nk|x\na,b,c|1\nd,e,f|2\n",
         'The "best" shops, 2" wide\nk;x;n\na;1;c\nb;2;c\n',
         "Sales\n\nx\n1\n2\n",
+        "A long note\n" * 40 + "k,x\na,1\nb,2\n",
         "k,x\na;b;c;d,1\ne;f;g;h,2\n",
         "k;x\nDoe, J, Jr;1\nRoe, K, Sr;2\n",
         'k,x\n"' + "long, text\n" * 100_000 + '",1\n' + "y" * 2**20 + ",2\n",
     ],
-    ids=range(10),
+    ids=lambda text: repr(text[:30]),
 )
 def test_the_header_and_the_separator_are_found(text):
     path = saved("a.csv", text)

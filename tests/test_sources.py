@@ -203,6 +203,7 @@ def test_json_as_people_save_it(text):
     assert values(saved("a.jsonl", text)) == [1, 2]
 
 
-def test_a_cut_json_line_is_named():
-    with pytest.raises(ps.DataError, match="a.jsonl: line 3 is cut short"):
-        values(saved("a.jsonl", '{"x": 1}\n\n{"x": 2'))
+@pytest.mark.parametrize(("last", "words"), [('{"x": 2', "cut short"), ("5", "not a JSON object")])
+def test_a_bad_json_line_is_named(last, words):
+    with pytest.raises(ps.DataError, match=f"a.jsonl: line 3 is {words}"):
+        values(saved("a.jsonl", '{"x": 1}\n\n' + last))

@@ -9,6 +9,7 @@ import pytest
 from file_cases import in_scratch_folder, saved, values  # noqa: F401
 
 import polars_scale as ps
+from polars_scale.files.sources import partitions_of
 
 ALL = ps.step(cs.numeric()).max_abs()
 
@@ -43,6 +44,8 @@ def with_cells(cells, separator=",", name="a.csv"):
 def test_formatted_numbers(cells, expected, separator):
     path = with_cells(cells, separator)
     assert values(path) == expected
+    with partitions_of(path, None)[0].scan(["x"]) as rows:
+        assert rows.collect()["x"].to_list() == expected
     assert ps.fit(path, ALL).stats["value"][1] == max(abs(own or 0) for own in expected)
 
 

@@ -80,6 +80,12 @@ def is_missing(cells: pl.Series, markers: tuple[str, ...]) -> pl.Series:
     return cells.str.strip_chars().is_in([*MISSING_MARKERS, *markers]).fill_null(True)
 
 
+def has_words(cells: pl.Series) -> pl.Series:
+    """Which cells have letters that no number or Boolean has. It is a quick test for text."""
+    known = f"{_CURRENCY}|[0-9.,][eE][-+0-9]|(?i:nan|inf|true|false)"
+    return cells.str.contains("[A-Za-z]") & ~cells.str.contains(known)
+
+
 def take_apart(cells: pl.Series) -> pl.DataFrame:
     """Each cell's `digits` with their marks, `sign` and `unit`. Text has null digits."""
     text = cells.str.replace_many(_LOOKALIKES).str.strip_chars()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import zlib
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
@@ -143,7 +144,7 @@ class FilePartition:
         """Put the file's name before any error about its data."""
         try:
             yield
-        except (pl.exceptions.PolarsError, OSError, EOFError) as error:
+        except (pl.exceptions.PolarsError, OSError, EOFError, zlib.error) as error:
             kind = type(error) if isinstance(error, DataError | OSError) else DataError
             raise kind(f"{self.name}: {error}") from error
 

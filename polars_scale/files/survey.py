@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from polars_scale.bridge.columns import end_to_end
-from polars_scale.files.numbers import digits_pattern, is_missing, take_apart
+from polars_scale.files.numbers import digits_pattern, has_words, is_missing, take_apart
 from polars_scale.kernels.rows import Array
 from polars_scale.kernels.threads import blocks, in_parallel
 
@@ -153,14 +154,14 @@ def survey_columns(
 def _survey(cells: pl.Series, width: int, markers: tuple[str, ...]) -> list[Survey]:
     """`cells` holds `width` columns of one length, end to end."""
     height = len(cells) // width
-    kinds, rest = common_kinds(cells, markers)
-    details = classify(cells.gather(rest), markers) if len(rest) else None
+    kinds, rest = _common_kinds(cells, markers)
+    details = _classify(cells.gather(rest), markers) if len(rest) else None
     if details is not None:
         kinds[rest] = details["kind"].to_numpy()
     owners = np.repeat(np.arange(width), height)
     size = _COUNTS + 1
     counts = np.bincount(owners * size + kinds, minlength=width * size).reshape(width, size)
-    counts[:, _KINDS["formatted"]] = counts[:, _KINDS["comma"]]
+    counts[:, _KINDS["formatted"]] = counts[:, _KINDS["comma"]] + counts[:, _KINDS["marked"]]
     currencies: dict[int, set[str]] = defaultdict(set)
     if details is not None:
         counts[:, _KINDS["formatted"]] += np.bincount(owners[rest], minlength=width)
@@ -185,24 +186,33 @@ def _survey(cells: pl.Series, width: int, markers: tuple[str, ...]) -> list[Surv
     ]
 
 
-def common_kinds(cells: pl.Series, markers: tuple[str, ...]) -> tuple[Array, Array]:
-    """The kind of each cell that is empty or a bare number, and the places of the others."""
+def _common_kinds(cells: pl.Series, markers: tuple[str, ...]) -> tuple[Array, Array]:
+    """The kind of each cell that a quick test settles, and the places of the others."""
     kinds = np.full(len(cells), _EMPTY)
-    is_open = cells.is_not_null()
-    is_marker = cells.is_in(markers).fill_null(False) if markers else None
-    if is_marker is not None:
-        is_open &= ~is_marker
-    rest, text = is_open.to_numpy().nonzero()[0], cells.filter(is_open)
-    for kind, pattern in _COMMON.items():
+    rest, text = cells.is_not_null().to_numpy().nonzero()[0], cells.drop_nulls()
+
+    def settle(kind: str, test: Callable[[pl.Series], pl.Series]) -> None:
+        nonlocal rest, text
         if len(rest):
-            matches = text.str.contains(pattern)
+            matches = test(text)
             found = matches.to_numpy()
             kinds[rest[found]] = _KINDS[kind]
             rest, text = rest[~found], text.filter(~matches)
-    return kinds, rest if is_marker is None else np.append(rest, is_marker.arg_true())
+
+    if markers:
+        settle("marked", partial(is_missing, markers=markers))
+    for kind, pattern in _COMMON.items():
+        settle(kind, partial(_matches, pattern))
+    settle("marked", partial(is_missing, markers=()))
+    settle("text", has_words)
+    return kinds, rest
 
 
-def classify(cells: pl.Series, markers: tuple[str, ...]) -> pl.DataFrame:
+def _matches(pattern: str, cells: pl.Series) -> pl.Series:
+    return cells.str.contains(pattern)
+
+
+def _classify(cells: pl.Series, markers: tuple[str, ...]) -> pl.DataFrame:
     """The `kind`, `sign` and `unit` of any cells. Each distinct cell is examined once."""
     distinct = cells.unique()
     cell, digits = pl.col("cell"), pl.col("digits")
@@ -230,4 +240,4 @@ def classify(cells: pl.Series, markers: tuple[str, ...]) -> pl.DataFrame:
 
 def is_of_kind(cells: pl.Series, markers: tuple[str, ...], *kinds: str) -> pl.Series:
     """Which cells are of one of these kinds."""
-    return classify(cells, markers)["kind"].is_in([_KINDS[kind] for kind in kinds])
+    return _classify(cells, markers)["kind"].is_in([_KINDS[kind] for kind in kinds])

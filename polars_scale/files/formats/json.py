@@ -5,9 +5,10 @@ from __future__ import annotations
 import glob
 import json
 import re
+from collections import deque
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
-from itertools import islice
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import compress, islice
 from pathlib import Path
 from typing import IO, Any
 
@@ -49,7 +50,11 @@ class NdjsonFormat(TextFormat):
         with self._cells() as cells:
             stored = dict(cells.collect_schema())
             text = [name for name, dtype in stored.items() if dtype == pl.String]
-            mixed = self._fields_with(text, _NUMBER) if thorough else []
+            mixed = []
+            # A search for all fields at once comes first, since it nearly always finds nothing.
+            if thorough and any(self._any_line(_has_field(text, _NUMBER))):
+                found = self._any_line([_has_field([name], _NUMBER)[0] for name in text])
+                mixed = list(compress(text, found))
             return Description(stored, self._survey(cells, mixed))
 
     def must_be_copied(self, target: FileType) -> bool:
@@ -60,10 +65,11 @@ class NdjsonFormat(TextFormat):
             fields = list(_fields(cells.collect_schema()))
         suspects = {
             _NOT_TEXT: {name for name, dtype in fields if dtype == pl.String},
-            _WIDE_INTEGER: {name for name, dtype in fields if dtype.is_float()},
-            "true|false": {name for name, dtype in fields if dtype.is_numeric()},
+            f"true|false|{_WIDE_INTEGER}": {name for name, dtype in fields if dtype.is_float()},
+            "true|false": {name for name, dtype in fields if dtype.is_integer()},
         }
-        return self._is_irregular or any(map(self._fields_with, suspects.values(), suspects))
+        tests = [test for value, own in suspects.items() for test in _has_field(own, value)]
+        return self._is_irregular or bool(tests and self._any_line([pl.any_horizontal(tests)])[0])
 
     def copy(
         self, changes: Iterator[pl.DataFrame], file: IO[bytes], target: FileType, origins: Origins
@@ -92,20 +98,23 @@ class NdjsonFormat(TextFormat):
     @contextmanager
     def _cells(self) -> Iterator[pl.LazyFrame]:
         """Python's parser also reads a byte-order mark and NaN, and names the line of an error."""
-        with self.file.naming_the_encoding():
+        with self.file.naming_the_encoding(), ExitStack() as stack:
+            cells = None
             if not self._is_irregular:
-                with self.file.as_utf8() as file:
-                    try:
-                        cells = self._scan(file.path)
-                    except ComputeError:
-                        self._is_irregular = True
-                    else:
-                        yield cells
-                        return
-            with temporary_text() as copy:
+                with suppress(ComputeError):
+                    cells = self._scan(stack.enter_context(self.file.as_utf8()).path)
+            if cells is None:
+                self._is_irregular, copy = True, stack.enter_context(temporary_text())
                 copy.writelines(f"{json.dumps(own)}\n" for own in self._records(parse_constant=str))
                 copy.flush()
-                yield self._scan(Path(copy.name))
+                if not copy.tell():
+                    raise DataError("the file is empty")
+                cells = self._scan(Path(copy.name))
+            try:
+                yield cells
+            except ComputeError:
+                deque(self._records(), maxlen=0)
+                raise
 
     def _scan(self, path: Path) -> pl.LazyFrame:
         pattern = glob.escape(str(path))
@@ -122,24 +131,13 @@ class NdjsonFormat(TextFormat):
                 if line.strip():
                     yield _parsed(line, f"line {number}", dict, options)
 
-    def _fields_with(self, fields: Collection[str], value: str) -> list[str]:
-        """The fields whose value, in the file's text, ever starts as this pattern does."""
-        if not (names := list(fields)):
-            return []
-
-        def has_field(own: list[str]) -> pl.Expr:
-            pattern = rf"(?:{'|'.join(map(_name_pattern, own))})\s*:\s*(?:{value})"
-            return pl.col("line").str.contains(pattern)
-
+    def _any_line(self, tests: list[pl.Expr]) -> tuple[bool, ...]:
+        """For each test, whether a line of the file's text passes it."""
+        if not tests:
+            return ()
         with self.file.as_utf8() as file:
-            # A search for many fields at once comes first, since it nearly always finds nothing.
-            groups = (names[block] for block in blocks(len(names), _NAMES_A_PATTERN))
-            lines = file.lazy_lines().filter(pl.any_horizontal(map(has_field, groups)))
-            if lines.head(1).collect().is_empty():
-                return []
-            tests = (has_field([name]).any().alias(str(i)) for i, name in enumerate(names))
-            found = lines.select(tests).collect().row(0)
-        return [name for name, is_found in zip(names, found, strict=True) if is_found]
+            found = (test.any().alias(str(i)) for i, test in enumerate(tests))
+            return file.lazy_lines().select(found).collect(engine="streaming").row(0)
 
 
 class JsonArrayFormat(NdjsonFormat):
@@ -188,6 +186,13 @@ def _fields(schema: Mapping[str, Any]) -> Iterator[tuple[str, pl.DataType]]:
         while isinstance(dtype, pl.List):
             dtype = dtype.inner
         yield from _fields(dtype.to_schema()) if isinstance(dtype, pl.Struct) else [(name, dtype)]
+
+
+def _has_field(fields: Collection[str], value: str) -> list[pl.Expr]:
+    """Tests for a line in which the value of one of these fields starts as a pattern does."""
+    names = list(map(_name_pattern, fields))
+    groups = ("|".join(names[block]) for block in blocks(len(names), _NAMES_A_PATTERN))
+    return [pl.col("line").str.contains(rf"(?:{own})\s*:\s*(?:{value})") for own in groups]
 
 
 def _name_pattern(name: str) -> str:

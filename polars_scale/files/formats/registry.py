@@ -64,8 +64,6 @@ def type_of(path: Path) -> FileType:
             text = next(filter(None, map(str.strip, without_bom(lines))), "")
         if found and text.startswith("["):
             return found._replace(format=JsonArrayFormat)
-        if found and not text:
-            raise DataError("the file is empty")
         extension = ".json" if text.startswith("{") else ".csv"
         return found or FileType(_FORMATS[extension], extension, compression)
     raise DataError(

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from itertools import takewhile
 from typing import NamedTuple
 
 import polars as pl
@@ -55,10 +56,16 @@ def last_rows(backwards: Iterable[str], layout: Layout, comment: str | None) -> 
     return rows
 
 
-def is_cut_short(row: LastRow, layout: Layout) -> bool:
-    """Some programs leave out the empty cells at the end of a row, but then they end its line."""
+def first_short_row(rows: list[LastRow], layout: Layout) -> LastRow | None:
+    """The first of the short rows that end a file, if they are cut or are notes.
+
+    Some programs leave out the empty cells at the end of every row, but they do end its line.
+    """
     width = layout.width - layout.has_extra_separator
-    return len(row.cells) < width and not (row.has_line_end and layout.is_ragged)
+    short = list(takewhile(lambda row: len(row.cells) < width, rows))
+    if not short or (layout.is_ragged and short[0].has_line_end):
+        return None
+    return short[0 if layout.is_ragged else -1]
 
 
 def possible_total(rows: list[LastRow], layout: Layout) -> LastRow | None:
@@ -69,8 +76,8 @@ def possible_total(rows: list[LastRow], layout: Layout) -> LastRow | None:
     return row if layout.has_labels and not row.cells[0].strip() else None
 
 
-def is_sum(cells: pl.LazyFrame, name: str, total: str, notation: Notation) -> bool:
-    """Whether `total`, one of a column's cells, is the sum of all the others."""
+def times_summed(cells: pl.LazyFrame, name: str, total: str, notation: Notation) -> int:
+    """How often a column's other cells add up to `total`: once, or twice with subtotals, or 0."""
     mark = notation.decimal_mark[:1] or "."
     notations = {"": notation._replace(dtype=pl.Float64(), decimal_mark=mark)}
 
@@ -82,5 +89,6 @@ def is_sum(cells: pl.LazyFrame, name: str, total: str, notation: Notation) -> bo
         batches = unstable.batches(cells.select(column(name).alias("")), LINES_A_BATCH)
         others = sum(map(sum_of, batches)) - claimed
     except UnreadableCellError:
-        return False
-    return claimed != 0 and abs(others - claimed) <= _TOLERANCE * abs(claimed)
+        return 0
+    matches = (n for n in (1, 2) if abs(others - n * claimed) < _TOLERANCE * abs(claimed))
+    return next(matches, 0)

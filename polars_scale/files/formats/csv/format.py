@@ -13,6 +13,8 @@ from typing import IO, Any, NamedTuple, NoReturn
 import polars as pl
 from polars.exceptions import ComputeError, PolarsError
 
+from polars_scale import arguments
+from polars_scale.bridge.columns import unnamed
 from polars_scale.errors import DataError
 from polars_scale.files.formats.base import (
     Description,
@@ -64,6 +66,7 @@ class CsvFormat(TextFormat):
         self.options = {n: value for n, value in self.options.items() if n not in _LAYOUT_OPTIONS}
         if (end := self._given.get("eol_char", "\n")) not in "\r\n":
             self.file = self.file._replace(line_end=end)
+        arguments.integer("skip_footer", self._given.get("skip_footer", 0), 0)
         self._allows_typed_scan = True
 
     @property
@@ -321,12 +324,13 @@ class CsvFormat(TextFormat):
             }
             notations = {n: self._notation(n, s) for n, s in self._survey(cells, own).items()}
             for name, notation in notations.items():
-                if footer.is_sum(cells, name, own[name], notation):
-                    refuse(total, f"is a total: {own[name]!r} is the sum of column {name!r}")
-        if footer.is_cut_short(rows[0], layout):
+                if times := footer.times_summed(cells, name, own[name], notation):
+                    problem = f"is a total: {own[name]!r} is the sum of column {name!r}"
+                    refuse(total, problem + ", whose subtotals you must remove" * (times > 1))
+        if short := footer.first_short_row(rows, layout):
             refuse(
-                rows[0],
-                f"has only {len(rows[0].cells)} of {layout.width} cells, so the file is cut short "
+                short,
+                f"has only {len(short.cells)} of {layout.width} cells, so the file is cut short "
                 "or ends in a note",
             )
         self._body.last_rows = []
@@ -349,7 +353,8 @@ def _drop_blank_rows(names: list[str], rows: pl.DataFrame) -> pl.DataFrame:
     return rows.filter(pl.repeat(True, rows.height, eager=True).scatter(places, False))
 
 
-def _is_blank(cells: pl.Series) -> pl.Series:
+def _is_blank(column: pl.Series) -> pl.Series:
+    cells = unnamed(column)
     if cells.dtype != pl.String:
         return cells.is_null()
-    return (cells.alias("").str.strip_chars_start() == "").fill_null(True)
+    return (cells.str.strip_chars_start() == "").fill_null(True)

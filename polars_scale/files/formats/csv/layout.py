@@ -19,7 +19,8 @@ LONGEST_CELL = 1 << 26
 
 # Where two separators fit equally well, the later one is the likelier to be inside the cells.
 _SEPARATORS = "\t;|,"
-_SAMPLE_ROWS, _FEWEST_ROWS, _SAMPLE_CHARACTERS, _JUDGED_COLUMNS = 1000, 30, 1 << 15, 64
+_SAMPLE_ROWS, _FEWEST_ROWS, _SAMPLE_CHARACTERS = 100, 30, 1 << 15
+_JUDGED_ROWS, _JUDGED_COLUMNS = 20, 64
 _PERIOD = re.compile(r"(19|20)\d\d([01]\d([0-3]\d)?)?")
 _NUMBER = re.compile(r"[-−+( $€£¥]*[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?[-) %$€£¥]*")
 
@@ -73,7 +74,10 @@ def looks_like_number(cell: str) -> bool:
 
 def filled_length(cells: list[str]) -> int:
     """The length of a row without the blank cells at its end."""
-    return next((i + 1 for i in reversed(range(len(cells))) if cells[i].strip()), 0)
+    length = len(cells)
+    while length and not cells[length - 1].strip():
+        length -= 1
+    return length
 
 
 def read_records(lines: Iterable[str], separator: str, quote: str | None, **options: Any) -> Any:
@@ -87,6 +91,8 @@ def find_layout(
     lines: Iterator[str], given: Mapping[str, Any], expected: Collection[str]
 ) -> tuple[Layout, list[list[str]]]:
     """The layout that fits the most rows, and the first rows. `given` holds the user's options."""
+    if len(given.get("separator", ",").encode()) != 1:
+        raise ValueError(f"separator must be one ASCII character, not {given['separator']!r}")
     first = next(lines, "")
     has_bom, first = first.startswith("\ufeff"), first.removeprefix("\ufeff")
     if "\0" in first:
@@ -130,7 +136,7 @@ def find_layout(
         bare,
         width,
         len(body),
-        any(len(cells) < len(top.cells) for cells in body[:-1]),
+        _is_ragged([len(cells) < len(top.cells) for cells in body]),
         len(body) > 3 and all(cells[0].strip() for cells in body[:-1]),
         any(line.endswith("\r") for line in seen),
     )
@@ -152,6 +158,11 @@ def column_names(layout: Layout, given: Mapping[str, Any]) -> list[str]:
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise DataError(f"the header names column {repeated[0]!r} twice; rename one")
     return names
+
+
+def _is_ragged(is_short: list[bool]) -> bool:
+    """Short rows that only follow all the full ones are notes, and prove nothing."""
+    return is_short != sorted(is_short) or (len(is_short) > 1 and is_short[0])
 
 
 def _first_rows(
@@ -183,7 +194,10 @@ def _reading(
 ) -> _Reading:
     if not rows:
         return _Reading(separator, rows, [], None)
-    body = [row.cells for row in (rows[1:] or rows)[-20:]]
+    # The last rows with numbers show the table's shape, which titles and notes do not have.
+    last = [row.cells for row in reversed(rows[1:] or rows)]
+    with_numbers = (own for own in last if any(map(looks_like_number, own[:_JUDGED_COLUMNS])))
+    body = list(islice(with_numbers, _JUDGED_ROWS)) or last[:_JUDGED_ROWS]
     usual = _most_common(map(filled_length, body))
     numbers = [i for i in range(min(usual, _JUDGED_COLUMNS)) if _mostly_numbers(body, i)]
     if not given.get("has_header", True):

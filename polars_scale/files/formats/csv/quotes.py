@@ -9,7 +9,7 @@ import numpy as np
 from polars_scale.files.formats.csv.layout import Layout
 from polars_scale.kernels.rows import Array
 
-_ONE, _LAST, _ALL = np.uint64(1), np.uint64(63), ~np.zeros(1, np.uint64)
+_ONE, _LAST = np.uint64(1), np.uint64(63)
 
 
 class QuoteCheck:
@@ -25,22 +25,23 @@ class QuoteCheck:
         return self._is_sound and not self._is_open
 
     def add(self, block: bytes) -> None:
-        """Check that each quote opens at the start of a cell, or closes at the end of one."""
+        """Check that quotes only open and close cells, and that no line ends in a bare CR."""
         quote, separator = self._layout.quote, self._layout.separator
-        if not (quote and self._is_sound and (self._is_open or quote.encode() in block)):
+        has_quotes, has_returns = bool(quote and quote.encode() in block), b"\r" in block
+        if not (self._is_sound and (self._is_open or has_quotes or has_returns)):
             return
         data = np.frombuffer(block, np.uint8)
-        quotes, line_ends = _mask(data, quote), _mask(data, "\n")
+        line_ends = _mask(data, "\n")
         line_ends[-1] |= _ONE << np.uint64(len(block) % 64)  # The block's end is one too.
+        nothing = np.zeros_like(line_ends)
+        returns = _mask(data, "\r") if has_returns else nothing
+        quotes = _mask(data, quote) if quote and has_quotes else nothing
         inside = _running_parity(quotes, start=self._is_open)
-        # A doubled quote closes the cell and opens it again, so a quote is a boundary too.
-        boundaries = quotes | line_ends | _mask(data, separator)
-        if b"\r" in block:
-            boundaries |= _mask(data, "\r")
-        words: Array = np.concatenate([_ALL, boundaries, _ALL])
-        follows_one = boundaries << _ONE | words[:-2] >> _LAST
-        precedes_one = boundaries >> _ONE | words[2:] << _LAST
-        strays = quotes & ((inside & ~follows_one) | (~inside & ~precedes_one))
+        strays = returns & ~inside & ~_before(line_ends)
+        if has_quotes:
+            # A doubled quote closes the cell and opens it again, so a quote is a boundary too.
+            boundaries = quotes | line_ends | returns | _mask(data, separator)
+            strays |= quotes & ((inside & ~_after(boundaries)) | (~inside & ~_before(boundaries)))
         self._is_open = bool(inside[-1] >> _LAST)
         self._is_sound = not strays.any() and not self._joins_rows(block, line_ends & inside)
 
@@ -63,6 +64,18 @@ def _mask(data: Array, character: str) -> Array:
     """A bit for each byte that is this character, and at least one bit to spare."""
     bits = np.packbits(data == ord(character), bitorder="little")
     return np.append(bits, np.zeros(len(data) // 64 * 8 + 8 - len(bits), np.uint8)).view("<u8")
+
+
+def _before(bits: Array) -> Array:
+    """The bytes that come just before a set bit."""
+    result: Array = bits >> _ONE | np.append(bits[1:] << _LAST, np.uint64(0))
+    return result
+
+
+def _after(bits: Array) -> Array:
+    """The bytes that come just after a set bit, and the first byte."""
+    result: Array = bits << _ONE | np.append(_ONE, bits[:-1] >> _LAST)
+    return result
 
 
 def _running_parity(bits: Array, *, start: bool) -> Array:

@@ -94,7 +94,9 @@ def rewrite(
             problem = "has a stray quote in a quoted cell"
         raise BadRowError(row + 1, f"{problem}. {_QUOTE_REMEDY}") from None
     copy.flush()
-    if row > layout.title_lines and not is_ended:  # A cut row must still look cut.
+    if row == layout.title_lines:
+        raise BadRowError(row + 1, "and all below it would be dropped; lower skip_footer")
+    if not is_ended:  # A cut row must still look cut.
         copy.truncate(copy.tell() - len("\r\n"))
 
 
