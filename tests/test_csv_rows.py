@@ -146,6 +146,7 @@ def test_a_cut_archive_is_an_error():
         "sep=|\nk|x\na,b,c|1\nd,e,f|2\n",
         'The "best" shops, 2" wide\nk;x;n\na;1;c\nb;2;c\n',
         "Sales\n\nx\n1\n2\n",
+        "Sales,,\n,,\nk,x,\na,1,b\nb,2,c\n",
         "A long note\n" * 40 + "k,x\na,1\nb,2\n",
         "k,x\na;b;c;d,1\ne;f;g;h,2\n",
         "k;x\nDoe, J, Jr;1\nRoe, K, Sr;2\n",
@@ -160,6 +161,13 @@ def test_the_header_and_the_separator_are_found(text):
         ("max_abs", "x", "count", 2),
         ("max_abs", "x", "max_abs", 2),
     ]
+
+
+@pytest.mark.parametrize("first", ["a,NA,NA\n", "\na,,\n", "a,1,\n"])
+def test_no_row_of_data_is_taken_for_a_title(first):
+    path = saved("a.csv", f"k,x,\n{first}b,2,7\nc,3,8\nd,4,9\n")
+    assert len(values(path)) == 4
+    assert ps.fit(path, ps.step(cs.numeric()).max_abs()).columns == ["x", ""]
 
 
 def test_each_file_has_its_own_layout_and_letter_case():

@@ -92,6 +92,17 @@ def test_pandas_reads_back_what_it_wrote(index, categories, suffix):
     pd.testing.assert_frame_equal(back, frame.assign(**{f"x{suffix or ''}": [0.1, None, 0.5]}))
 
 
+@pytest.mark.parametrize("height", [0, 300_000])
+def test_a_copy_keeps_rows_together_across_row_groups(height):
+    x = pa.array(range(height), pa.int64())
+    schema = pa.schema([("x", x.type), pa.field("i", x.type, metadata={"a": "b"})], {b"k": b"v"})
+    pq.write_table(pa.table([x, x], schema=schema), "a.parquet", row_group_size=70_001)
+    after = pq.read_table(TENTHS.transform_files("a.parquet", "out")[0])
+    assert after["x"].to_pylist() == pytest.approx([i / 10 for i in range(height)])
+    assert after["i"].to_pylist() == list(range(height))
+    assert after.schema.metadata == schema.metadata
+
+
 def test_a_pandas_index_in_csv_is_not_scaled():
     pd.DataFrame({"x": [1, 5]}).to_csv("a.csv")
     assert ps.fit("a.csv", ps.step(cs.numeric()).standard()).columns == ["x"]
@@ -114,6 +125,8 @@ def test_spark_s_times_and_schema():
     )
     assert pq.read_table(output).to_pydict() == {"x": [1], **columns}
     assert pl.read_parquet(output)["t"].item() == END
+    (first,) = TENTHS.transform_files("a.parquet", "first", read_options={"row_index_name": "i"})
+    assert pl.read_parquet(first)["t"].item() == END
     assert json.loads(pq.read_metadata(output).metadata[SPARK])["fields"] == [
         fields[0] | {"type": "double"}
     ]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
+from contextlib import AbstractContextManager
 from itertools import chain
 from typing import IO, NamedTuple
 
@@ -41,9 +42,13 @@ class Writer(NamedTuple):
     """The text columns that become numbers or Booleans in a format that has types."""
 
     def write(
-        self, source: FilePartition, file: IO[bytes], target: FileType, on_rows: Callable[..., None]
+        self,
+        source: FilePartition,
+        target: FileType,
+        create: Callable[[], AbstractContextManager[IO[bytes]]],
+        on_rows: Callable[..., None],
     ) -> None:
-        """Write one output to an open file."""
+        """Write one output. Each attempt gets a new file, which a failed one cannot write to."""
         transform = self.transform
         text = source.as_own(transform.text)
         origins = {name + self.suffix: name for name in source.as_own(transform.outputs)}
@@ -53,8 +58,6 @@ class Writer(NamedTuple):
         numbers = list(dict.fromkeys([*source.own_numbers(transform.numbers), *sorted(typed)]))
 
         def write_scan(scan: Scan) -> None:
-            file.seek(0)
-            file.truncate()
             present = scan.rows.collect_schema()
             require_columns("transform", [*present, *source.keys_in_path], [*numbers, *text])
             if self.suffix and (taken := origins.keys() & present.keys()):
@@ -70,12 +73,16 @@ class Writer(NamedTuple):
                 return pl.DataFrame(kept | self._changes(source, stored, parsed))
 
             if not is_copied:
-                target.format.write(scan.through(step), file, target, source.format, origins)
+                with create() as file:
+                    target.format.write(scan.through(step), file, target, source.format, origins)
                 return
             needed = list(present.keys() & {*numbers, *text}) or present.names()[:1]
             result = scan._replace(rows=scan.rows.select(cs.by_name(needed))).through(step)
             batches = unstable.batches(result, rows_a_batch(len(needed)))
-            source.format.copy(chain([result.clear().collect()], batches), file, target, origins)
+            with create() as file:
+                source.format.copy(
+                    chain([result.clear().collect()], batches), file, target, origins
+                )
 
         # A parsed column keeps its text if that is passed on, or if it is also a key.
         keep_text = set(numbers) - origins.keys() - typed or typed.intersection(text)

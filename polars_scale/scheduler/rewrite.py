@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 import uuid
-from collections.abc import Callable
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
+from typing import IO
 
 from polars_scale import arguments
 from polars_scale.files import receipts
@@ -111,14 +112,20 @@ def _write(
             on_rows(rows=rows)
 
     source, path, file_type = output
-    with source.naming_errors():
-        advance(0)
+    hidden = partial_name(path)
+
+    @contextmanager
+    def create() -> Iterator[IO[bytes]]:
         path.parent.mkdir(parents=True, exist_ok=True)
-        hidden = partial_name(path)
+        hidden.unlink(missing_ok=True)
         with create_like(hidden, source.path, path) as file:
-            writer.write(source, file, file_type, advance)
+            yield file
             file.flush()
             os.fsync(file.fileno())
+
+    with source.naming_errors():
+        advance(0)
+        writer.write(source, file_type, create, advance)
     return hidden
 
 

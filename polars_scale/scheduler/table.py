@@ -89,7 +89,7 @@ class Table:
     def settle(self, named: list[str], numbers: list[str], *, thorough: bool) -> pl.Schema:
         """Settle each text file's layout and notation, and agree on the names and types."""
         for file in self.files:
-            file.format.expected = [name for name in named if name not in file.folder_keys]
+            file.format.expected = set(named) - file.folder_keys.keys()
         places = [i for i, part in enumerate(self.partitions) if thorough or part.is_text or not i]
         parts = [self.partitions[i] for i in places]
         files = [part for part in parts if isinstance(part, FilePartition)]

@@ -30,7 +30,7 @@ _INCIDENTAL = re.compile(
 @contextmanager
 def batches(source: Path | io.BytesIO, int96_unit: str) -> Iterator[tuple[Any, Iterator[Any]]]:
     """A Parquet or IPC file's schema, with all of its metadata, and its batches."""
-    with source.open("rb") if isinstance(source, Path) else source as file:
+    with _as_data_errors(), source.open("rb") if isinstance(source, Path) else source as file:
         file.seek(0)
         if file.read(4) == b"PAR1":
             reader = pq.ParquetFile(file, coerce_int96_timestamp_unit=int96_unit)
@@ -74,9 +74,8 @@ def copy(
         kept = {} if old is None else old.metadata or {}
         kept = {key: own for key, own in kept.items() if not key.startswith(b"ARROW:extension")}
         fields[new.name] = new.with_metadata(kept | (new.metadata or {}))
-    text = {_decoded(key): _decoded(own) for key, own in (schema.metadata or {}).items()}
-    updated = metadata.updated(text, held.schema, origins)
-    result = pa.schema(fields.values(), {_encoded(k): _encoded(v) for k, v in updated.items()})
+    text = {key.decode(): own.decode() for key, own in (schema.metadata or {}).items()}
+    result = pa.schema(fields.values(), metadata.updated(text, held.schema, origins))
 
     dictionaries = [field.name for field in result if not pa.types.is_floating(field.type)]
     with (
@@ -95,16 +94,16 @@ def copy(
         raise DataError("the file changed while it was read")
 
 
+@contextmanager
+def _as_data_errors() -> Iterator[None]:
+    try:
+        yield
+    except pa.ArrowException as error:
+        raise DataError(str(error)) from error
+
+
 def _essence(schema: Any) -> str:
     text = schema.to_string(
         truncate_metadata=False, show_schema_metadata=False, element_size_limit=10**6
     )
     return _INCIDENTAL.sub("", text)
-
-
-def _decoded(text: bytes) -> str:
-    return text.decode(errors="surrogateescape")
-
-
-def _encoded(text: str) -> bytes:
-    return text.encode(errors="surrogateescape")

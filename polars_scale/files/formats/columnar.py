@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 from importlib.util import find_spec
 from typing import IO, Any
@@ -25,7 +26,9 @@ class ArrowFormat(Format):
 
     @property
     def index_columns(self) -> list[str]:
-        return metadata.pandas_index(self._metadata)
+        with suppress(pl.exceptions.PolarsError):  # An encrypted file keeps its metadata hidden.
+            return metadata.pandas_index(self._metadata)
+        return []
 
     def must_be_copied(self, target: FileType) -> bool:
         if not (issubclass(target.format, ArrowFormat) and self._is_read_as_stored):
@@ -86,11 +89,13 @@ class ParquetFormat(ArrowFormat):
         rows.sink_parquet(file, metadata=kept or None)
 
     def _rows(self) -> pl.LazyFrame:
-        return self._scan(**self._int96_schema)
+        return self._scan(**self._int96_schema | self.options)
 
     def _scan(self, **options: Any) -> pl.LazyFrame:
+        """A scan with these options, and with any key that the user gave."""
         fixed: dict[str, Any] = {"glob": False, "hive_partitioning": False}
-        return pl.scan_parquet(self.path, **(options | self.options | fixed))
+        key = {name: own for name, own in self.options.items() if name == "decryption"}
+        return pl.scan_parquet(self.path, **key | options | fixed)
 
     @cached_property
     def _metadata(self) -> dict[str, str]:
@@ -108,7 +113,7 @@ class ParquetFormat(ArrowFormat):
         In nanoseconds, Polars clamps them to the years 1677 to 2262.
         """
         stored = self._scan().collect_schema()
-        if "schema" in self.options or not self._is_read_as_stored:
+        if "schema" in self.options:
             return {}
         coarse = {n: own for n, t in stored.items() if (own := _in_microseconds(t)) != t}
         names = [name for name, own in coarse.items() if self._reads_as(stored, name, own)]

@@ -9,12 +9,8 @@ import polars as pl
 
 from polars_scale.bridge import unstable
 from polars_scale.bridge.expressions import column
-from polars_scale.files.formats.csv.layout import (
-    Layout,
-    filled_length,
-    looks_like_number,
-    read_records,
-)
+from polars_scale.files.formats.csv.layout import Layout
+from polars_scale.files.formats.csv.records import filled_length, looks_like_number, read_records
 from polars_scale.files.formats.text import LINES_A_BATCH
 from polars_scale.files.numbers import Notation, UnreadableCellError, parse_columns
 

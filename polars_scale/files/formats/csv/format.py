@@ -27,12 +27,8 @@ from polars_scale.files.formats.base import (
 )
 from polars_scale.files.formats.csv import footer, output
 from polars_scale.files.formats.csv.body import Body, Readable
-from polars_scale.files.formats.csv.layout import (
-    Layout,
-    column_names,
-    find_layout,
-    looks_like_number,
-)
+from polars_scale.files.formats.csv.layout import Layout, column_names, find_layout
+from polars_scale.files.formats.csv.records import looks_like_number
 from polars_scale.files.formats.encoding import compressed
 from polars_scale.files.formats.text import TextFormat
 from polars_scale.files.names import respellings
@@ -67,7 +63,7 @@ class CsvFormat(TextFormat):
         if (end := self._given.get("eol_char", "\n")) not in "\r\n":
             self.file = self.file._replace(line_end=end)
         arguments.integer("skip_footer", self._given.get("skip_footer", 0), 0)
-        self._allows_typed_scan = True
+        self._allows_typed_scan = not self.options.get("ignore_errors")
 
     @property
     def layout(self) -> Layout:

@@ -11,9 +11,9 @@ from typing import IO, Any
 
 from polars_scale.errors import DataError
 from polars_scale.files.formats.base import option
-from polars_scale.files.formats.csv.layout import (
+from polars_scale.files.formats.csv.layout import Layout
+from polars_scale.files.formats.csv.records import (
     LONGEST_CELL,
-    Layout,
     filled_length,
     looks_like_number,
     read_records,
