@@ -287,8 +287,9 @@ def test_files_give_what_frames_give(backtest, history, extension, split_by, lev
         lambda time: time.cast(pl.Datetime("ns")).dt.replace_time_zone("Asia/Tokyo"),
         lambda time: time.cast(pl.Int32).cast(pl.UInt16),
         lambda time: time.cast(pl.Int32) / 8,
+        lambda time: (time.cast(pl.Int32) - 17_700).cast(pl.String) + "-05",
     ],
-    ids=["text", "zoned", "integers", "floats"],
+    ids=["text", "zoned", "integers", "floats", "months"],
 )
 def test_times_and_keys_of_any_type(backtest, history, convert):
     times = convert(cs.date().as_expr())

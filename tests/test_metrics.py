@@ -118,6 +118,11 @@ def test_a_series_has_no_columns_to_refer_to(prediction):
         pl.Series([1, 2]).metrics.mae(prediction)
 
 
+def test_a_field_of_a_struct_keeps_its_name():
+    score = pl.struct("y", "p").struct.with_fields(pl.field("y").metrics.rmse(pl.field("p")))
+    assert pl.DataFrame({"y": [1], "p": [4]}).select(score).item() == {"y": 3, "p": 4}
+
+
 def test_a_constant_or_a_mean_as_the_prediction():
     frame, y = pl.DataFrame({"y": [1, 3, 8], "g": [0, 0, 0]}), pl.col("y")
     assert both_engines(frame, lambda f: f.select(y.metrics.mae(3))).item() == pytest.approx(7 / 3)

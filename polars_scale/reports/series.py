@@ -42,12 +42,10 @@ class Timeline(NamedTuple):
         """From the forecasts."""
         time = columns.unnamed(frame.get_column(order_by))
         dtype = key_type(order_by, time.dtype)
-        if dtype == pl.String and len(distinct := time.drop_nulls().unique().cast(dtype)):
-            dtype = typed_keys(distinct).dtype
-            if not dtype.is_temporal():
-                problem = "is not an ISO 8601 time such as '2024-09-01'; parse or cast the column"
-                raise bad_value(operation, order_by, repr(distinct.min()), problem)
-        if not dtype.is_temporal():
+        if dtype == pl.String:  # it stays text if it is a short form, such as a month
+            typed = typed_keys(time.unique().cast(dtype)).dtype
+            dtype = typed if typed.is_temporal() else dtype
+        elif not dtype.is_temporal():
             dtype = pl.Float64() if dtype.is_float() or dtype.is_decimal() else pl.Int64()
         return cls(operation, index_of(frame[series]), order_by, cutoff, dtype)
 
@@ -65,8 +63,10 @@ class Timeline(NamedTuple):
         """Times as numbers that can be compared. A missing time is an error."""
         given = columns.unnamed(given)
         given = given.cast(key_type(name, given.dtype))
+        if given.has_nulls() or given.dtype == self.dtype:
+            return times.sort_keys(self.operation, name, given, None)[0]
         try:
-            time, is_intact = as_key(name, given, pl.Series([0]).cast(self.dtype), is_text=is_text)
+            time, is_intact = as_key(name, given, self._time(0), is_text=is_text)
         except DataError as error:
             raise DataError(
                 f"{self.operation}: column {name!r} has type {given.dtype}, but the times of the "
@@ -77,6 +77,9 @@ class Timeline(NamedTuple):
             raise bad_value(self.operation, name, given.filter(~is_intact)[0], problem)
         return times.sort_keys(self.operation, name, time, None)[0]
 
+    def _time(self, tick: float) -> pl.Series:
+        return pl.Series([tick]).cast(pl.Datetime("us") if self.dtype == pl.String else self.dtype)
+
     def describe(self, series: int) -> str:
         """A series, for a message."""
         key = self.series.keys.row(series, named=True)
@@ -86,7 +89,7 @@ class Timeline(NamedTuple):
         """The error for a time that a series has twice."""
         return DataError(
             f"{self.operation}: in {table}, the series with {self.describe(series)} has "
-            f"{self.order_by} = {pl.Series([tick]).cast(self.dtype)[0]} twice; remove duplicates, "
+            f"{self.order_by} = {self._time(tick)[0]} twice; remove duplicates, "
             "or name every key in series="
             + " and the cutoff in cutoff="
             * (table == "the forecasts")

@@ -59,9 +59,14 @@ def scored(truth: pl.Expr, call: Call) -> pl.Expr:
             _selects_columns(given[role], typed[role], probe)
             for role, probe in zip(probed, probes, strict=True)
         ]
-        return as_one_expression(formula).alias(
-            typed[first].name if selects == [False, True] else actual.name
+        named, score = (
+            typed[first] if selects == [False, True] else actual,
+            as_one_expression(formula),
         )
+        if named.name:
+            return score.alias(named.name)
+        # Only Polars knows the name of a struct's field, and it names a result by its first input.
+        return pl.coalesce(named.expr.head(0).first().cast(pl.Float64), score)
 
     return with_types([*given.values(), *(pl.struct(given[role]) for role in probed)], build)
 
