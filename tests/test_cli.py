@@ -124,7 +124,8 @@ def test_fit_reports_what_it_used_and_what_it_left(command):
         "read 3 rows from 2 files: in/day=1/a.csv, in/day=2/a.csv",
         "scaled: x",
         "grouped by: k",
-        "left: id (excluded), zip (text, with 3 numbers), gap (empty), train (Boolean), "
+        "fitted on: train",
+        "left: id (excluded), zip (text, with 3 numbers), gap (empty), "
         "day (a folder key or an index)",
     ]
     assert ps.load("s.json").stats["value"].to_list() == [2, 4]
@@ -163,7 +164,7 @@ def test_pipes_carry_utf8_in_any_console(command):
         )
 
     text = "k;x\n東京;2,5\n東京;5\n"
-    assert piped("fit - --step max_abs --by k -o s.json", text).returncode == 0
+    saved("s.json", piped("fit - --step max_abs --by k -o -", text).stdout)
     assert piped("transform s.json - -o -", text).stdout.decode() == "k;x\n東京;0,5\n東京;1,0\n"
     assert "東京" in piped("score - --truth x --prediction x --by k", text).stdout.decode()
     failed = piped("transform s.json - -o -", text + "東京;大\n")

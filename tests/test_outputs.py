@@ -132,6 +132,18 @@ def test_spark_s_times_and_schema():
     ]
 
 
+@pytest.mark.parametrize("has_schema", [False, True])
+@pytest.mark.parametrize("other", ["plain", "uuid"])
+def test_int96_times_beside_other_types(other, has_schema):
+    (field, cells), times = FIELDS[other], pa.array([END, None], pa.timestamp("us", "UTC"))
+    table = pa.table({"x": [1, 5], "t": times, "c": pa.array(cells, field.type)})
+    pq.write_table(
+        table, "a.parquet", use_deprecated_int96_timestamps=True, store_schema=has_schema
+    )
+    after = pq.read_table(TENTHS.transform_files("a.parquet", "out")[0])["t"].chunk(0)
+    assert after == (times if has_schema else times.cast(pa.timestamp("us")))
+
+
 @pytest.mark.parametrize("int96", [False, True])
 def test_nanoseconds_are_kept(int96):
     times = pa.array([1_001], pa.timestamp("ns"))

@@ -26,7 +26,7 @@ from polars_scale.cli.options import (
     parse_step,
     reads_files,
 )
-from polars_scale.cli.printing import describe_fit, plain, print_table
+from polars_scale.cli.printing import describe_fit, plain, print_table, printable_json
 from polars_scale.files.formats.registry import named_type, output_type
 from polars_scale.files.sources import partitions_of
 from polars_scale.fitted.fit import fit_table
@@ -81,7 +81,7 @@ def cli() -> None:
     "--output",
     required=True,
     type=click.Path(dir_okay=False, path_type=Path),
-    help="The JSON file to save.",
+    help="The JSON file to save, or - for standard output.",
 )
 @reads_files
 def fit(
@@ -110,8 +110,11 @@ def fit(
         if output.exists() and any(output.samefile(file.path) for file in table.files):
             raise not_data
         scaler = fit_table(table, [parse_step(text, exclude) for text in steps], **options)
-        report = describe_fit(table, scaler, exclude)
-    scaler.save(output)
+        report = describe_fit(table, scaler, exclude, options["fit_on"])
+    if str(output) == "-":
+        click.echo(printable_json(scaler.to_json()))
+    else:
+        scaler.save(output)
     click.echo("\n".join(map(plain, report)), err=True)
 
 

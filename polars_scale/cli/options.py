@@ -128,10 +128,12 @@ def _executor(scheduler: str | None) -> Iterator[Executor | None]:
 
 
 def numeric(exclude: Sequence[str]) -> cs.Selector:
+    """The numeric columns, less some."""
     return cs.numeric() - cs.by_name(exclude) if exclude else cs.numeric()
 
 
 def parse_step(text: str, exclude: Sequence[str] = ()) -> ps.Step:
+    """The step that `NAME(ARGUMENTS):COLUMNS` stands for."""
     parts = re.fullmatch(r"(\w+(?:\(.*?\))?)(?::(.+))?", text, re.DOTALL)
     if parts is None:
         raise ValueError(f"cannot read {text!r}: write NAME:COLUMNS or NAME(option=value):COLUMNS")

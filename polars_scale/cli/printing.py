@@ -16,10 +16,9 @@ _MOST_FILES, _MOST_COLUMNS = 3, 40
 
 
 def print_table(table: pl.DataFrame, *, as_json: bool) -> None:
+    """Print aligned columns, or a JSON list of objects."""
     if as_json:
-        click.echo(
-            re.sub("[\x7f-\x9f]", lambda match: f"\\u{ord(match[0]):04x}", table.write_json())
-        )
+        click.echo(printable_json(table.write_json()))
         return
     columns = []
     for series in table:
@@ -31,6 +30,11 @@ def print_table(table: pl.DataFrame, *, as_json: bool) -> None:
             [pad + cell if on_left else cell + pad for cell, pad in zip(cells, pads, strict=True)]
         )
     click.echo("\n".join("  ".join(row).rstrip() for row in zip(*columns, strict=True)))
+
+
+def printable_json(text: str) -> str:
+    """The same JSON, with escapes for the control characters that it may hold as they are."""
+    return re.sub("[\x7f-\x9f]", lambda match: f"\\u{ord(match[0]):04x}", text.rstrip())
 
 
 def _cell(value: object) -> str:
@@ -60,9 +64,11 @@ def _width(text: str) -> int:
     )
 
 
-def describe_fit(table: Table, scaler: ps.Scaler, exclude: Sequence[str]) -> list[str]:
+def describe_fit(
+    table: Table, scaler: ps.Scaler, exclude: Sequence[str], fit_on: str | None
+) -> list[str]:
     """The files, rows and columns that a fit used, and the columns that it left, with the cause."""
-    used, identifiers = {*scaler.columns, *scaler.by}, table.never_selected
+    used, identifiers = {*scaler.columns, *scaler.by, fit_on}, table.never_selected
 
     def left(name: str, dtype: pl.DataType) -> str:
         survey = table.columns.surveys.get(name)
@@ -77,6 +83,7 @@ def describe_fit(table: Table, scaler: ps.Scaler, exclude: Sequence[str]) -> lis
     lists = {
         "scaled": scaler.columns,
         "grouped by": scaler.by,
+        "fitted on": [fit_on] if fit_on else [],
         "left": [left(n, dtype) for n, dtype in table.columns.schema.items() if n not in used],
     }
     return [

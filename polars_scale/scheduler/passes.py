@@ -93,7 +93,7 @@ def learn(
                     results[i] = done.value
             if not waiting:
                 return [results[i] for i in range(len(tasks))]
-            # A look at the first rows goes ahead, so that the next full pass serves everyone.
+            # Requests for only the first rows go first, so that one full pass can serve all tasks.
             due = [i for i, probe in waiting.items() if probe.first_rows_only] or list(waiting)
             answers = dict(
                 zip(due, _pass(table, index, reader, [waiting.pop(i) for i in due]), strict=True)
@@ -162,7 +162,7 @@ def _summarize(
 ) -> tuple[list[Answer], int]:
     """Read one partition, and count its rows."""
     names = list(dict.fromkeys([*reader.columns, *(index.names if index else [])]))
-    # A summary has an entry for every group, so a batch must be long enough to be worth one.
+    # Each batch gives a summary with an entry for every group, so it needs as many rows as that.
     size = max(min(_BATCH_VALUES // len(names), _BATCH_ROWS), index.n_groups if index else 1)
 
     def answers(rows: pl.DataFrame) -> list[Answer]:

@@ -34,9 +34,12 @@ def batches(source: Path | io.BytesIO, int96_unit: str) -> Iterator[tuple[Any, I
         file.seek(0)
         if file.read(4) == b"PAR1":
             reader = pq.ParquetFile(file, coerce_int96_timestamp_unit=int96_unit)
-            schema = reader.schema_arrow
-            own = {**(reader.metadata.metadata or {}), **(schema.metadata or {})}
-            yield schema.with_metadata(own), reader.iter_batches(_ROWS_A_BATCH)
+            schema, own = reader.schema_arrow, reader.metadata.metadata or {}
+            rows = reader.iter_batches(_ROWS_A_BATCH)
+            if b"ARROW:schema" in own and any(c.physical_type == "INT96" for c in reader.schema):
+                schema = _decoded(own[b"ARROW:schema"])  # pyarrow ignores it for INT96 times.
+                rows = (batch.cast(schema) for batch in rows)
+            yield schema.with_metadata({**own, **(schema.metadata or {})}), rows
         else:
             reader = pa.ipc.open_file(file)
             yield reader.schema, map(reader.get_batch, range(reader.num_record_batches))
@@ -52,8 +55,7 @@ def encoded_schema(rows: pl.LazyFrame, own: Mapping[str, str]) -> str:
     """The Arrow schema of a Parquet file of these rows. pyarrow looks for its metadata there."""
     written = io.BytesIO()
     rows.collect_schema().to_frame().write_parquet(written)
-    encoded = pq.read_metadata(written).metadata[b"ARROW:schema"]
-    schema = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(encoded)))
+    schema = _decoded(pq.read_metadata(written).metadata[b"ARROW:schema"])
     return base64.b64encode(schema.with_metadata(own).serialize()).decode()
 
 
@@ -100,6 +102,10 @@ def _as_data_errors() -> Iterator[None]:
         yield
     except pa.ArrowException as error:
         raise DataError(str(error)) from error
+
+
+def _decoded(schema: bytes) -> Any:
+    return pa.ipc.read_schema(pa.py_buffer(base64.b64decode(schema)))
 
 
 def _essence(schema: Any) -> str:

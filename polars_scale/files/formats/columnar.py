@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
 from importlib.util import find_spec
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import polars as pl
 import polars.selectors as cs
@@ -19,6 +19,13 @@ from polars_scale.files.formats import metadata
 from polars_scale.files.formats.base import FileType, Format, Origins
 
 _CLAMPED = 2**63 - 1
+
+
+class _Int96(NamedTuple):
+    """The unit to read INT96 times in, and any schema that Polars needs to do so."""
+
+    unit: str = "us"
+    schema: pl.Schema | None = None
 
 
 class ArrowFormat(Format):
@@ -51,7 +58,7 @@ class ArrowFormat(Format):
     ) -> None:
         from polars_scale.files.formats import arrow
 
-        with arrow.batches(self.path, self._int96_unit) as (schema, batches):
+        with arrow.batches(self.path, self._int96.unit) as (schema, batches):
             arrow.copy(
                 schema, batches, changes, file, origins, as_parquet=target.format is ParquetFormat
             )
@@ -59,12 +66,12 @@ class ArrowFormat(Format):
     def _arrow_schema(self) -> Any:
         from polars_scale.files.formats import arrow
 
-        with arrow.batches(self.path, self._int96_unit) as (schema, _):
+        with arrow.batches(self.path, self._int96.unit) as (schema, _):
             return schema
 
-    @property
-    def _int96_unit(self) -> str:
-        return "ns"
+    @cached_property
+    def _int96(self) -> _Int96:
+        return _Int96()
 
     @cached_property
     def _metadata(self) -> dict[str, str]:
@@ -89,7 +96,7 @@ class ParquetFormat(ArrowFormat):
         rows.sink_parquet(file, metadata=kept or None)
 
     def _rows(self) -> pl.LazyFrame:
-        return self._scan(**self._int96_schema | self.options)
+        return self._scan(**{"schema": self._int96.schema} | self.options)
 
     def _scan(self, **options: Any) -> pl.LazyFrame:
         """A scan with these options, and with any key that the user gave."""
@@ -102,23 +109,19 @@ class ParquetFormat(ArrowFormat):
         with self.path.open("rb") as file:
             return unstable.parquet_metadata(file)
 
-    @property
-    def _int96_unit(self) -> str:
-        return "us" if self._int96_schema else "ns"
-
     @cached_property
-    def _int96_schema(self) -> dict[str, pl.Schema]:
-        """The option that reads Spark's INT96 times in microseconds, if the file has any.
+    def _int96(self) -> _Int96:
+        """Spark's INT96 times are read in microseconds, unless they have finer digits.
 
         In nanoseconds, Polars clamps them to the years 1677 to 2262.
         """
         stored = self._scan().collect_schema()
         if "schema" in self.options:
-            return {}
+            return _Int96()
         coarse = {n: own for n, t in stored.items() if (own := _in_microseconds(t)) != t}
         names = [name for name, own in coarse.items() if self._reads_as(stored, name, own)]
         if not names:
-            return {}
+            return _Int96()
         times = [leaf for name in names for leaf in _times(column(name), stored[name])]
         is_clamped = [(time >= _CLAMPED) | (time <= -_CLAMPED) for time in times]
         is_fine = [~own & (time % 1000 != 0) for time, own in zip(times, is_clamped, strict=True)]
@@ -131,7 +134,9 @@ class ParquetFormat(ArrowFormat):
                 f"the INT96 times in {names} have nanoseconds, and years outside 1677 to 2262. No "
                 'type holds both; choose one with read_options={"schema": ...}'
             )
-        return {} if has_fine else {"schema": pl.Schema(stored | {n: coarse[n] for n in names})}
+        if has_fine:
+            return _Int96("ns")
+        return _Int96("us", pl.Schema(stored | {name: coarse[name] for name in names}))
 
     def _reads_as(self, stored: pl.Schema, name: str, dtype: pl.DataType) -> bool:
         """Only INT96 leaves the choice of unit to the reader."""
