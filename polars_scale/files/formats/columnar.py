@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, lru_cache
 from importlib.util import find_spec
 from typing import IO, Any, NamedTuple
 
@@ -40,18 +40,24 @@ class ArrowFormat(Format):
     def must_be_copied(self, target: FileType) -> bool:
         if not (issubclass(target.format, ArrowFormat) and self._is_read_as_stored):
             return False
+        # Polars writes a file's own metadata to Parquet only.
+        has_metadata = bool(self._metadata.keys() - {"ARROW:schema"})
+        loses_metadata = has_metadata and target.format is not ParquetFormat
+        encoded = self._metadata.get("ARROW:schema")
+        if (
+            encoded
+            and not loses_metadata
+            and _is_polars_schema(encoded, tuple(self._rows().collect_schema().items()))
+        ):
+            return False
         if find_spec("pyarrow") is None:
             metadata.require_plain_schema(self.path, self._metadata)
             return False
         from polars_scale.files.formats import arrow
 
-        # Polars writes a file's own metadata to Parquet only.
-        loses_metadata = (
-            self._metadata.keys() - {"ARROW:schema"} and target.format is not ParquetFormat
-        )
         written = io.BytesIO()
         target.format.write(self._rows().clear(), written, target, self, {})
-        return bool(loses_metadata) or arrow.schemas_differ(self._arrow_schema(), written)
+        return loses_metadata or arrow.schemas_differ(self._arrow_schema(), written)
 
     def copy(
         self, changes: Iterator[pl.DataFrame], file: IO[bytes], target: FileType, origins: Origins
@@ -178,6 +184,15 @@ class AvroFormat(Format):
 
     def _rows(self) -> pl.LazyFrame:
         return self.scanner(self.path, **self.options).lazy()
+
+
+@lru_cache(8)
+def _is_polars_schema(encoded: str, columns: tuple[tuple[str, pl.DataType], ...]) -> bool:
+    """Whether Polars itself would store this Arrow schema. A table's files mostly share one."""
+    written = io.BytesIO()
+    pl.DataFrame(schema=columns).write_parquet(written)
+    written.seek(0)
+    return unstable.parquet_metadata(written).get("ARROW:schema") == encoded
 
 
 def _in_microseconds(dtype: Any) -> Any:
