@@ -13,6 +13,7 @@ from scipy import special, stats
 from sklearn.preprocessing import PowerTransformer
 
 import polars_scale as ps
+from polars_scale.kernels.logs import log1p_by_table
 
 RANDOM = np.random.default_rng(0)
 POSITIVE = {
@@ -191,6 +192,9 @@ def test_logarithms_keep_their_digits():
     assert_allclose(scaled(x, call("log1p")), [math.log1p(v) for v in x], 4e-16)
     dense = np.linspace(-0.999, 3, 20_001)  # between the points of the table
     assert_allclose(scaled(dense, call("log1p")), [math.log1p(v) for v in dense], 8e-16)
+    with np.errstate(all="ignore"):  # Only some processors use the table by themselves.
+        for values, tolerance in ((x, 4e-16), (dense, 8e-16)):
+            assert_allclose(log1p_by_table(values), [math.log1p(v) for v in values], tolerance)
     assert scaled([1, 8, 2**40], call("log", 2)) == [0, 3, 40]
     assert scaled([0.001, 1000], call("log", 10)) == [-3, 3]
     assert_allclose(scaled([7, 25], call("log", 3, shift=2)), [2, 3], 1e-15)

@@ -26,10 +26,14 @@ Columns = Mapping[str, pl.Series]
 
 
 def scale_columns(
-    route: Route, groups: Groups | None, data: Columns, group: Group
+    route: Route,
+    groups: Groups | None,
+    data: Columns,
+    types: Mapping[str, pl.DataType],
+    group: Group,
 ) -> dict[str, pl.Series]:
     """The route's outputs, with no names, given each row's group."""
-    schema = {name: data[name].dtype for name in route.inputs}
+    schema = {name: types[name] for name in route.inputs}
     rules = rules_of(groups)
     if len(schema) > 1 and len(data[route.inputs[0]]) <= SHORT:
         # On an error, retry each column by itself, so that the message can name it.
@@ -61,8 +65,9 @@ def _apply(chain: Chain, names: list[str], data: Columns, group: Group) -> list[
     if len(names) == len(chain.names):
         return chain.apply(inputs, group)
     height, size = len(inputs[0]), chain.n_groups // len(names)
-    starts = np.arange(len(names))[:, None] * size  # A column's groups follow the last one's.
-    group = np.broadcast_to(starts + np.asarray(group), (len(names), height)).ravel() if size else 0
+    if size:  # Each column's groups follow those of the column before.
+        starts = np.arange(0, chain.n_groups, size).repeat(height).reshape(len(names), height)
+        group = (starts + np.asarray(group)).ravel()
     (result,) = chain.apply([end_to_end(inputs)], group)
     return [result.slice(place * height, height) for place in range(len(names))]
 
@@ -79,7 +84,7 @@ def transform_frame(
     data = dict(zip(names, frame.get_columns(), strict=True))
     route.require(data, groups.by if groups else [], suffix)
     group = groups.find([data[name] for name in groups.by], as_text=as_text) if groups else 0
-    scaled = scale_columns(route, groups, data, group)
+    scaled = scale_columns(route, groups, data, dict(zip(names, frame.dtypes, strict=True)), group)
     results = {name: scaled[name].alias(name + suffix) for name in route.outputs}
     if suffix:
         return frame.hstack(list(results.values()))

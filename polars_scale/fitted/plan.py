@@ -187,6 +187,8 @@ class _Reader(NamedTuple):
     def streams(self, batch: pl.DataFrame, group: Group) -> list[Stream]:
         streams, source = [], dict(zip(batch.columns, batch.get_columns(), strict=True))
 
+        types = dict(zip(source, batch.dtypes, strict=True))
+
         @cache
         def rows_of(step: Step) -> dict[str, pl.Series]:
             return {
@@ -196,7 +198,9 @@ class _Reader(NamedTuple):
 
         for item, route, runs in self.parts:
             step = item.step
-            data = source | (scale_columns(route, None, source, group) if route.steps else {})
+            data = source | (
+                scale_columns(route, None, source, types, group) if route.steps else {}
+            )
             for name in item.columns:
                 step.transform.output_type(name, data[name].dtype)  # A later partition may differ.
                 for earlier in item.held_out.get(name, ()):

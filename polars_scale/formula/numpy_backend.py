@@ -1,7 +1,8 @@
 """Formulas on blocks of NumPy arrays. A missing value is NaN.
 
 All the tuning is here: results overwrite operands that are no longer needed, the last one is
-built in its destination, and the rarer branch of a `where` runs on its own rows only.
+built in its destination, the rarer branch of a `where` runs on its own rows only, and the
+processor's floating-point flags save a search for overflows.
 """
 
 from __future__ import annotations
@@ -15,13 +16,15 @@ import numpy as np
 
 from polars_scale.formula import graph
 from polars_scale.formula.operations import GROUP, CoefficientName, Coefficients, Value, named
-from polars_scale.kernels import normal
+from polars_scale.kernels import logs, normal
 from polars_scale.kernels.rows import Array, Group, Rows, Runs, at
 from polars_scale.kernels.search import search
 from polars_scale.kernels.segments import Segments
 
 Scope = tuple[tuple[Value, int], ...]
 """The branches that a value is needed in, from the outermost `where` inwards."""
+
+_FLAGS = named("floating-point flags")
 
 
 class CheckError(Exception):
@@ -53,9 +56,19 @@ def _of_arrays(kernel: Callable[[Array], Array], x: Any) -> Any:
 
 
 def _check(result: Any, failed: Any, shown: Any, option: Hashable) -> Any:
-    if failed.any():
+    if failed is not np.False_ and failed.any():
         raise CheckError(option, np.broadcast_to(shown, failed.shape)[failed][0])
     return result
+
+
+def _overflows(x: Any, result: Any, flags: list[str]) -> Any:
+    """Look at the results only if the processor has flagged an overflow or an invalid operation."""
+    return np.isfinite(x) & ~np.isfinite(result) if flags else np.False_
+
+
+def _with_flags(value: Value) -> Value:
+    needs_flags = value.op == "overflows" and len(value.operands) == 2
+    return Value("overflows", *value.operands, _FLAGS) if needs_flags else value
 
 
 def _log_base(x: Array, option: float) -> Any:
@@ -67,9 +80,9 @@ _ARITHMETIC: dict[str, Callable[..., Any]] = {
     op: getattr(np, op)
     for op in (
         *("add", "subtract", "multiply", "divide", "abs", "floor", "sqrt"),
-        *("log", "log1p", "exp", "power", "expm1"),
+        *("log", "exp", "power", "expm1", "clip"),
     )
-} | {"clip": np.clip}
+} | {"log1p": logs.log1p}
 _OTHERS: dict[str, Callable[..., Any]] = {
     **{op: getattr(np, op) for op in ("less", "less_equal", "equal")},
     **{"and": np.logical_and, "or": np.logical_or, "not": np.logical_not},
@@ -83,6 +96,7 @@ _OTHERS: dict[str, Callable[..., Any]] = {
     "lookup": lambda table, group: at(table, group if len(table) > 1 else 0),
     "item": _item,
     "search": _search,
+    "overflows": _overflows,
     "check": _check,
 }
 _ALIASING = ("check", "where")
@@ -93,7 +107,7 @@ class Program:
     """A formula, scheduled once to run on any number of blocks."""
 
     def __init__(self, outputs: Sequence[Value]) -> None:
-        self._outputs = graph.lowered(outputs, {*_ARITHMETIC, *_OTHERS, "where"})
+        self._outputs = graph.lowered(outputs, {*_ARITHMETIC, *_OTHERS, "where"}, _with_flags)
         order = graph.in_order(self._outputs)
         self.inputs = {value.option: value for value in order if value.op == "input"}
         self.n_passes = sum(value.op in _ARITHMETIC or value.op == "search" for value in order)
@@ -110,8 +124,11 @@ class Program:
 
     def run(self, inputs: Mapping[Hashable, Any], out: Array | None = None) -> list[Any]:
         """The outputs, each an array or a scalar. The first is built in `out` if it can be."""
-        known = self._fixed | {value: inputs[name] for name, value in self.inputs.items()}
-        self._body.run(known, out)
+        flags: list[str] = []
+        given = {**inputs, _FLAGS.option: flags}
+        known = self._fixed | {value: given[name] for name, value in self.inputs.items()}
+        with np.errstate(all="call", under="ignore", call=lambda flag, _: flags.append(flag)):
+            self._body.run(known, out)
         return [known[output] for output in self._outputs]
 
 
@@ -148,43 +165,44 @@ class _Branch:
         self.borrowed = [read for read in {*last_reader, *results} if read not in reads]
 
         shared = {read for value in self.values if value.op in _ALIASING for read in reads[value]}
-        self.dead: dict[Value, list[Value]] = {value: [] for value in self.values}
-        self.reused: dict[Value, Value] = {}
+        dead: dict[Value, list[Value]] = {value: [] for value in self.values}
+        reused: dict[Value, Value] = {}
         for read, value in last_reader.items():
             if read in reads and read not in results:
-                self.dead[value].append(read)
+                dead[value].append(read)
                 if read.op in _ARITHMETIC and value.op in _ARITHMETIC and read not in shared:
-                    self.reused[value] = read
+                    reused[value] = read
+        self._steps: list[Any] = [(v, _function(v), reused.get(v), dead[v]) for v in self.values]
         # Each step of the first result overwrites the one before, so the first goes in `out`.
-        self.first_step = self.result
-        while self.first_step.op == "check":
-            self.first_step = self.first_step.operands[0]
-        while self.first_step in self.reused:
-            self.first_step = self.reused[self.first_step]
+        self._first_step = self.result
+        while self._first_step.op == "check":
+            self._first_step = self._first_step.operands[0]
+        while self._first_step in reused:
+            self._first_step = reused[self._first_step]
 
     def run(self, known: dict[Value, Any], out: Array | None = None) -> Any:
         """Add this scope's results to `known`, and return the first."""
-        for value in self.values:
+        for value, function, reused, dead in self._steps:
             if value.op == "where":
-                result = _where(known, known[value.operands[0]], *self.branches[value])
+                known[value] = _where(known, known[value.operands[0]], *self.branches[value])
             elif value.op in _ARITHMETIC:
-                target = out if value is self.first_step else known.get(self.reused.get(value))  # type: ignore[arg-type]
-                result = _ARITHMETIC[value.op](
-                    *(known[operand] for operand in value.operands),
-                    out=target if isinstance(target, np.ndarray) else None,
-                    dtype=float,
-                )
+                target = out if value is self._first_step else known.get(reused)
+                target = target if type(target) is np.ndarray else None
+                known[value] = function(*map(known.get, value.operands), out=target, dtype=float)
             else:
-                options = {} if value.option is None else {"option": value.option}
-                result = _OTHERS[value.op](*(known[o] for o in value.operands), **options)
-            known[value] = result
-            for dead in self.dead[value]:
-                del known[dead]
+                known[value] = function(*map(known.get, value.operands))
+            for operand in dead:
+                del known[operand]
         return known[self.result]
 
     def run_on(self, known: dict[Value, Any], rows: Array) -> Any:
         """The result for some of the rows."""
         return self.run({value: _some_rows(value, known[value], rows) for value in self.borrowed})
+
+
+def _function(value: Value) -> Any:
+    function: Any = _ARITHMETIC.get(value.op) or _OTHERS.get(value.op)
+    return function if value.option is None else partial(function, option=value.option)
 
 
 def _where(known: dict[Value, Any], condition: Any, a: _Branch, b: _Branch) -> Any:

@@ -11,6 +11,10 @@ from polars_scale.kernels.rows import Array
 
 _SHIFT = 40  # a table entry for each pattern of an exponent and 12 top bits
 _LOWEST, _HIGHEST = np.array([2.0**-4, 2.0**48]).view(np.int64).tolist()
+_HAS_FAST_LOG1P = any(
+    not targets["dd"]["current"].startswith("baseline")
+    for targets in np.lib.introspect.opt_func_info("^log1p$", "float64").values()
+)
 
 
 def polynomial(coefficients: Sequence[float], x: Array) -> Array:
@@ -23,11 +27,16 @@ def polynomial(coefficients: Sequence[float], x: Array) -> Array:
     return total
 
 
-def log1p(x: Array, out: Array | None = None) -> Array:
-    """log(1 + x): a table's nearest point c, plus 2 artanh((1 + x - c) / (1 + x + c)).
+def log1p(x: Array, out: Array | None = None, dtype: type = float) -> Array:
+    """`np.log1p`, or a table on processors for which NumPy has no vectorized version of it."""
+    if _HAS_FAST_LOG1P or not x.ndim:
+        result: Array = np.log1p(x, out=out, dtype=dtype)
+        return result
+    return log1p_by_table(x.astype(dtype, copy=False), None if out is x else out)
 
-    `out` must not be `x`.
-    """
+
+def log1p_by_table(x: Array, out: Array | None = None) -> Array:
+    """The logarithm of a table's nearest point c, plus 2 artanh((1 + x - c) / (1 + x + c))."""
     total = x + 1
     bits = total.view(np.int64) + ((1 << (_SHIFT - 1)) - _LOWEST)
     bits >>= _SHIFT
@@ -82,34 +91,16 @@ def log_ratio(a: Array, b: Any, difference: Array) -> Array:
     return result
 
 
-def growth(rate: Any, x: Array, *, rough: Any = False) -> Array:
-    """expm1(rate * x) / rate, which is x at rate 0.
+def growth(rate: float, x: Array, *, rough: bool = False) -> Array:
+    """expm1(rate * x) / rate, for a rate that is not 0.
 
-    Where `rough` holds, an absolute error of 1e-16 / rate is allowed, for twice the speed.
+    If it is `rough`, an absolute error of 1e-16 / rate is allowed, for twice the speed.
     """
-    if np.all(rough):
+    if rough:
         result: Array = rate * x
         np.exp(result, out=result)
         result -= 1
         result /= rate
         return result
-    if not np.any(rough):
-        product = rate * x
-        return _over_rate(np.expm1(product), rate, product, x)
-    result, rows = growth(rate, x, rough=True), np.flatnonzero(~rough)
-    result[rows] = growth(rate[rows], x[rows])
-    return result
-
-
-def inverse_growth(rate: Any, y: Array) -> Array:
-    """The x whose `growth` is y; NaN if there is none."""
-    product = rate * y
-    product[product <= -1] = np.nan
-    return _over_rate(log1p(product), rate, product, y)
-
-
-def _over_rate(result: Array, rate: Any, product: Array, limit: Array) -> Array:
-    """result / rate, or its `limit` where the product is too small to divide back."""
-    result /= rate
-    np.copyto(result, limit, where=(np.abs(product) < 1e-200) | (rate == 0))
-    return result
+    product = rate * x
+    return np.where(np.abs(product) < 1e-200, x, np.expm1(product) / rate)

@@ -193,7 +193,7 @@ class Segments:
     def rows(self, block: slice) -> Rows:
         """A block of rows, ready for a formula."""
         residual = None if self.residual is None else self.residual[block]
-        return Rows(self.values[block], self._groups_in(block), residual, self.precision)
+        return Rows(self.values[block], self.groups_in(block), residual, self.precision)
 
     def map(self, formula: Callable[[Rows], Array]) -> Segments:
         """`formula` of every row."""
@@ -230,7 +230,8 @@ class Segments:
             totals[:, first : first + len(part[0])] += part
         return totals
 
-    def _groups_in(self, block: slice) -> int | Runs:
+    def groups_in(self, block: slice) -> int | Runs:
+        """The groups of a block of rows."""
         if self.n_groups == 1:
             return 0
         if block.stop - block.start == len(self.values) and self.lengths.all():

@@ -196,7 +196,8 @@ class MemorySample(Sample):
 
     def in_groups(self, run: slice) -> MemorySample:
         """A run of groups, renumbered."""
-        return MemorySample(self._data.in_groups(run))
+        data = self._data.in_groups(run)
+        return self if data is self._data else MemorySample(data)
 
     async def ask(self, request: Request[Summary]) -> Summary:
         return request.summarize(self._data if request.skips_nan else self._present)

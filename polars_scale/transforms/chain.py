@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -161,51 +161,52 @@ class Chain:
     ) -> tuple[list[Array], list[Array | None]]:
         """Each result and its mask of nulls, computed in blocks that fit the cache."""
         program, height = self._formula.program, len(inputs[0])
-        data = (
-            [group]
-            if isinstance(group, Segments)
-            else [
-                columns.to_segments(series)
-                if ("residual", place) in program.inputs
-                else Segments(columns.to_floats(series))
-                for place, series in enumerate(inputs)
-            ]
+        arrays = (
+            _arrays(inputs, program.inputs)
+            if not isinstance(group, Segments)
+            else {("value", 0): group.values, ("residual", 0): group.residual}
         )
         results = [buffers.empty(height, _ARRAY_TYPES.get(type(t), np.int32)) for t in self.types]
+        masks: dict[int, Array] = {}
 
-        def fill(block: slice) -> list[Any]:
-            rows = [column.rows(block) for column in data]
-            if not isinstance(group, Segments):
-                rows[0] = rows[0]._replace(
-                    group=group[block] if isinstance(group, np.ndarray) else group
-                )
-            return self._on_block(rows, [result[block] for result in results])
-
-        pieces = blocks(height, QUICK_BLOCK if program.n_passes <= 3 else BLOCK)
-        masks: list[Any] = [None] * len(results)
-        for block, lost in zip(pieces, in_parallel(fill, pieces), strict=True):
+        def fill(block: slice) -> None:
+            own = {name: None if array is None else array[block] for name, array in arrays.items()}
+            if isinstance(group, Segments):
+                rows: Group = group.groups_in(block)
+            else:
+                rows = group[block] if isinstance(group, np.ndarray) else group
+            lost = self._on_block(own, rows, [result[block] for result in results])
             for place, mask in enumerate(lost):
                 if mask is not None:
-                    masks[place] = np.zeros(height, bool) if masks[place] is None else masks[place]
+                    if place not in masks:
+                        masks.setdefault(
+                            place, np.zeros(height, bool)
+                        )  # Another thread may be first.
                     masks[place][block] = mask
-        return results, masks
 
-    def _on_block(self, rows: Sequence[Rows], outs: Sequence[Array]) -> list[Any]:
-        inputs = self._coefficients | {GROUP.option: rows[0].group}
-        for place, x in enumerate(rows):
-            inputs["value", place] = x.values
-            inputs["residual", place] = _ZERO if x.residual is None else x.residual
+        in_parallel(fill, blocks(height, QUICK_BLOCK if program.n_passes <= 3 else BLOCK))
+        return results, [masks.get(place) for place in range(len(results))]
+
+    def _on_block(
+        self, arrays: Mapping[Any, Array | None], group: Any, outs: Sequence[Array]
+    ) -> list[Any]:
+        inputs = {name: _ZERO if array is None else array for name, array in arrays.items()}
         out = outs[0] if outs[0].dtype == np.float64 else None
-        outputs = self._formula.program.run(inputs, out)
+        outputs = self._formula.program.run(
+            {**self._coefficients, **inputs, GROUP.option: group}, out
+        )
         for own, result in zip(outs, outputs, strict=False):
             if result is not own:
                 np.copyto(own, result, casting="unsafe")
-        return [lost if lost.any() else None for lost in outputs[len(outs) :]]
+        return [
+            lost if lost is not np.False_ and lost.any() else None for lost in outputs[len(outs) :]
+        ]
 
     def on_rows(self, x: Rows, out: Array) -> Array | None:
         """Write the results for one block of one column. Returns a mask of those that are null."""
+        arrays = {("value", 0): x.values, ("residual", 0): x.residual}
         try:
-            lost: Array | None = self._on_block([x], [out])[0]
+            lost: Array | None = self._on_block(arrays, x.group, [out])[0]
         except CheckError as error:
             raise self._refusal(*error.args) from None
         return lost
@@ -233,3 +234,15 @@ class Chain:
         if not isinstance(shown, str):
             shown = float(str(problem.precision(shown)))  # 0.1 in Float32 then shows as 0.1.
         return DataError(self.message(problem, shown))
+
+
+def _arrays(inputs: Sequence[pl.Series], needed: Collection[Hashable]) -> dict[Any, Array | None]:
+    """The values of each column and, only if the formula uses them, its residuals."""
+    arrays: dict[Any, Array | None] = {}
+    for place, series in enumerate(inputs):
+        if ("residual", place) in needed:
+            data = columns.to_segments(series)
+            arrays["value", place], arrays["residual", place] = data.values, data.residual
+        else:
+            arrays["value", place] = columns.to_floats(series)
+    return arrays

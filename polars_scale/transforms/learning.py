@@ -36,10 +36,12 @@ async def learn_statistics(transform: Transform, sample: BasicSample, column: st
         size = sample.n_groups * transform.table_size
         if size > _CHUNK_NUMBERS and (await sample.extremes()).n.sum() <= size and not sample.wide:
             sample = await sample.collected()
-    if isinstance(sample, MemorySample):
-        parts = [sample.in_groups(run) for run in chunks_of_groups(transform, sample.n_groups)]
-        if len(parts) > 1:
-            return concatenated(in_parallel(lambda p: finish(_learn(transform, p, column)), parts))
+    if (
+        isinstance(sample, MemorySample)
+        and (chunks := chunks_of_groups(transform, sample.n_groups))[1:]
+    ):
+        parts = [sample.in_groups(run) for run in chunks]
+        return concatenated(in_parallel(lambda p: finish(_learn(transform, p, column)), parts))
     return await _learn(transform, sample, column)
 
 

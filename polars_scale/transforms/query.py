@@ -79,8 +79,9 @@ def _fit_and_apply(
     def scale(groups: slice) -> pl.Series:
         statistics = finish(learn_statistics(transform, sample.in_groups(groups), name))
         rows = data.in_groups(groups)
-        own = series.slice(data.offsets[groups.start], len(rows.values))
+        own = series if rows is data else series.slice(data.offsets[groups.start], len(rows.values))
         return Chain.of(transform, statistics, name, series.dtype).apply([own], rows)[0]
 
     # A chunk's statistics are dropped once it is scaled, so memory follows the rows alone.
-    return pl.concat(in_parallel(scale, chunks_of_groups(transform, data.n_groups)))
+    chunks = chunks_of_groups(transform, data.n_groups)
+    return pl.concat(in_parallel(scale, chunks)) if chunks[1:] else scale(chunks[0])
