@@ -201,7 +201,7 @@ def test_logarithms_keep_their_digits():
 
 
 @pytest.mark.parametrize("name", ["box_cox", "yeo_johnson"])
-def test_many_groups_start_from_an_outline_and_end_at_the_same_maximiser(name):
+def test_many_groups_end_at_the_same_maximiser(name):
     samples = [(POSITIVE | SIGNED)[key] for kind, key in CASES if kind == name] + [np.ones(9)]
     groups = [np.tile(values, 300) for values in samples]
     frame = pl.DataFrame(

@@ -49,11 +49,6 @@ def read_avro(
     return pl.read_avro(path, columns=columns, n_rows=n_rows)
 
 
-def write_avro(frame: pl.DataFrame, file: IO[bytes]) -> None:
-    """Write an Avro file."""
-    frame.write_avro(file, name="row")
-
-
 def outputs_of(expr: pl.Expr, schema: Mapping[str, pl.DataType]) -> pl.Schema:
     """The columns that an expression gives. An empty frame would cost far more to make."""
     return pl.defer(pl.DataFrame, schema=schema).select(expr).collect_schema()

@@ -9,7 +9,7 @@ from polars_scale.kernels.cells import Cells
 from polars_scale.kernels.rows import Array
 from polars_scale.kernels.threads import BLOCK, QUICK_BLOCK, blocks, in_parallel
 
-_FEW_RANKS, _MANY_RANKS = 8, 64
+_FEW_RANKS = 8
 
 
 def few_of(n: int) -> int:
@@ -29,14 +29,14 @@ class Shortlist(NamedTuple):
         home = self.counts.cumsum().searchsorted(ranks, "right")
         if not self.kept[home].all():
             return None
-        return _in_place(self.values, ranks - (self.counts * ~self.kept).cumsum()[home])
+        return _by_sorting(self.values, ranks - (self.counts * ~self.kept).cumsum()[home])
 
 
 def at_ranks(values: Array, ranks: Array) -> Array:
     """`np.sort(values)[ranks]`, for values without NaN."""
     near = around(values, ranks / len(values)) or _in_cells(values, ranks)
     found = near.at(ranks) if near else None
-    return _in_place(buffers.copy(values), ranks) if found is None else found
+    return _by_sorting(buffers.copy(values), ranks) if found is None else found
 
 
 def around(values: Array, levels: Array) -> Shortlist | None:
@@ -74,7 +74,7 @@ def sift(
             reached.append((n, n if mass is None else (mass * above).sum()))
             if flip:
                 inside ^= above
-        rows = _sparse_rows(inside)
+        rows = np.flatnonzero(inside)
         return reached, part.take(rows), None if mass is None else mass.take(rows)
 
     parts = in_parallel(count, blocks(len(values), QUICK_BLOCK) or [slice(0, 0)])
@@ -98,19 +98,8 @@ def _in_cells(values: Array, ranks: Array) -> Shortlist | None:
     kept[counts.cumsum().searchsorted(ranks, "right")] = True
     if counts[kept].sum() > len(values) // 2:
         return None
-    near = in_parallel(lambda x: x.take(_sparse_rows(kept.take(cells.of(x), mode="clip"))), parts)
+    near = in_parallel(lambda x: x.compress(kept.take(cells.of(x), mode="clip")), parts)
     return Shortlist(counts, kept, np.concatenate(near))
-
-
-def _sparse_rows(mask: Array) -> Array:
-    """`flatnonzero`. NumPy is slowest at a few rows in a hundred, so look at four at a time."""
-    if len(mask) % 4 or not 0.02 < np.count_nonzero(mask) / (len(mask) + 1) < 0.1:
-        return mask.nonzero()[0]
-    fours = mask.view(np.uint32)
-    used = (fours != 0).nonzero()[0]
-    inner = fours.take(used).view(bool).nonzero()[0]
-    rows: Array = 4 * used.take(inner >> 2) + (inner & 3)
-    return rows
 
 
 def _draw(values: Array, size: int) -> Array:
@@ -124,20 +113,7 @@ def _has_ties(values: Array) -> bool:
     return len(set(glimpse)) < 0.9 * len(glimpse)
 
 
-def _in_place(values: Array, ranks: Array) -> Array:
-    """`at_ranks`, by reordering `values`. NumPy partitions quickly at one rank a call."""
-    if len(ranks) > _MANY_RANKS or _has_ties(values):
-        values.sort()
-        return np.asarray(values[ranks])
-    found, parts = {}, [(0, len(values), sorted(set(ranks.tolist())))]
-    while parts:
-        start, end, inside = parts.pop()
-        middle = min(inside, key=lambda rank: abs(2 * rank - start - end))
-        if inside in ([start], [end - 1]):
-            found[middle] = values[start:end].min() if middle == start else values[start:end].max()
-            continue
-        values[start:end].partition(middle - start)
-        found[middle] = values[middle]
-        sides = (start, middle), (middle + 1, end)
-        parts += [(a, b, own) for a, b in sides if (own := [r for r in inside if a <= r < b])]
-    return np.array([found[rank] for rank in ranks.tolist()])
+def _by_sorting(values: Array, ranks: Array) -> Array:
+    """The values at some ranks. It reorders `values`."""
+    values.sort()
+    return np.asarray(values[ranks])

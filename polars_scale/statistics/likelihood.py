@@ -11,10 +11,10 @@ from polars_scale.statistics import power_curves as power
 from polars_scale.statistics.power_curves import BoxCoxFamily
 from polars_scale.statistics.requests import Extremes, Sums
 from polars_scale.statistics.sample import Sample
-from polars_scale.statistics.sketches import outline
 
 # How far, as a logarithm, the slope may fall at an extreme before its output no longer inverts.
 _MAX_FALL = {True: 23.0, False: 12.0}
+_MOST_STEPS, _TOLERANCE = 200, 1e-7
 
 
 async def find_pivot(sample: Sample, family: BoxCoxFamily, extremes: Extremes) -> Array:
@@ -75,14 +75,7 @@ async def best_lambda(
     high = np.minimum(high, 700 / span.top)
     low = np.maximum(low, (700 + span.relief) / (span.bottom - 1e-300))
     rate = np.where(span.bottom < span.kink, reach, 0).clip(low, high)
-    if not distances.weighted and extremes.n.sum() > max(20_000, 30 * len(rate)):
-        # From the outline's λ, one step on the values themselves is often enough.
-        points = await outline(distances, -below, above)
-        near = np.maximum(low, rate - 5), np.minimum(high, rate + 5)
-        rate, _ = await _climb(points, span, rate, near, varies, steps=5, tolerance=3e-4)
-    rate, moments = await _climb(
-        distances, span, rate, (low, high), varies, steps=200, tolerance=1e-7
-    )
+    rate, moments = await _climb(distances, span, rate, (low, high), varies)
     lmbda = power.rate_of(rate / reach, side).clip(*limits)
     return np.where(varies, lmbda, 1.0), moments * reach
 
@@ -109,9 +102,6 @@ async def _climb(
     rate: Array,
     bracket: tuple[Array, Array],
     wanted: Array,
-    *,
-    steps: int,
-    tolerance: float,
 ) -> tuple[Array, Array]:
     """The best rate in a bracket, by Newton's method: the likelihood is concave."""
     low, high = bracket
@@ -119,7 +109,7 @@ async def _climb(
     moments = np.full((2, len(rate)), np.nan)
     active, relief = wanted & (low < high), span.relief
     kink = span.kink if (relief < 0).any() else None
-    for _ in range(steps):
+    for _ in range(_MOST_STEPS):
         if not active.any():
             break
         stretch = np.maximum(rate * span.top, rate * span.bottom - relief)
@@ -143,7 +133,7 @@ async def _climb(
             _moments(means, rate - before) / (1 if shrink is None else shrink),
             where=active,
         )
-        active &= ~(inside & (step**2 <= tolerance * scale + 1e-28))
+        active &= ~(inside & (step**2 <= _TOLERANCE * scale + 1e-28))
         active &= high - low > 1e-10 * scale + 1e-15
     return rate, moments
 

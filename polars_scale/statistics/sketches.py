@@ -1,39 +1,17 @@
 """A few weighted points that stand in for the values of a group, in the search for λ."""
 
-from collections.abc import Iterator
-from functools import partial
 from typing import cast
 
 import numpy as np
 
-from polars_scale.kernels.rows import Array, Rows, Runs
+from polars_scale.kernels.rows import Array, Runs
 from polars_scale.kernels.segments import Segments
 from polars_scale.kernels.threads import blocks, in_parallel
 from polars_scale.statistics.power_curves import BoxCoxFamily
-from polars_scale.statistics.requests import Additive, Extremes, Sums
+from polars_scale.statistics.requests import Additive, Extremes
 from polars_scale.statistics.sample import MemorySample, Sample
 
 _BINS, _MAX_GROUPS = 2048, 512
-_NODES = np.cos(np.pi * (np.arange(9) + 0.5) / 9)
-
-
-async def outline(sample: Sample, low: Array, high: Array) -> Sample:
-    """Nine Chebyshev points a group that share its first eight moments. Weights may be negative."""
-    middle, half = (low + high) / 2, (high - low) / 2
-    moments = await sample.ask(Sums(partial(_powers, middle, 1 / half)))
-    weights = np.einsum("kg,kj->gj", moments, np.linalg.inv(np.vander(_NODES, increasing=True)))
-    points = Segments.from_matrix(middle[:, None] + half[:, None] * _NODES)
-    return MemorySample(Segments(points.values, points.offsets, weights.ravel()))
-
-
-def _powers(middle: Array, unit: Array, x: Rows) -> Iterator[Array]:
-    """Each is summed before the next takes its place."""
-    base = x.values - x.at(middle)
-    base *= x.at(unit)
-    power = np.ones(len(base))
-    for _ in _NODES:
-        yield power
-        power *= base
 
 
 async def condense(sample: Sample, family: BoxCoxFamily, extremes: Extremes) -> Sample:
