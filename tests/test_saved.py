@@ -18,6 +18,8 @@ import polars_scale as ps
 FIXTURES = Path(__file__).parent / "fixtures"
 SAVED = (FIXTURES / "version_1.json").read_text(encoding="utf8")
 INPUT = pl.read_parquet(FIXTURES / "version_1_input.parquet")
+NEW_IN_A_SCALER = {"unfitted": "null"}
+NEW_IN_A_STEP = {"summaries": {}}
 
 
 def checksum(content):
@@ -46,6 +48,17 @@ def load(folder, content):
     return ps.load(path)
 
 
+def as_version_1(scaler):
+    """The scaler, saved without what version 2 added and then loaded."""
+    document = json.loads(scaler.to_json())
+    content = {k: v for k, v in document["scaler"].items() if k not in NEW_IN_A_SCALER}
+    content["steps"] = [
+        {k: v for k, v in step.items() if k not in NEW_IN_A_STEP} for step in content["steps"]
+    ]
+    old = {"version": 1, "sha256": checksum(content), "scaler": content}
+    return ps.from_json(json.dumps(document | old))
+
+
 def test_a_version_1_file_with_every_kind_of_step_loads_whole(tmp_path):
     assert len({step["scaler"] for step in json.loads(SAVED)["scaler"]["steps"]}) == 18
     scaler = load(tmp_path, SAVED)
@@ -58,17 +71,15 @@ def test_a_version_1_file_with_every_kind_of_step_loads_whole(tmp_path):
     scaler.save(tmp_path / "again.json")
     again = json.loads((tmp_path / "again.json").read_bytes())
     assert again["version"] == 2
-    assert again["scaler"] == json.loads(SAVED)["scaler"] | {"unfitted": "null"}
+    old = json.loads(SAVED)["scaler"]
+    steps = [step | NEW_IN_A_STEP for step in old["steps"]]
+    assert again["scaler"] == old | NEW_IN_A_SCALER | {"steps": steps}
 
 
 def test_a_version_1_group_with_no_fitted_values_still_gives_null():
     frame = pl.DataFrame({"g": ["a", "a", "b"], "x": [1, 3, None]})
     scaler, new = ps.fit(frame, ps.step("x").standard(), by="g"), frame.fill_null(5)
-    document = json.loads(scaler.to_json())
-    del document["scaler"]["unfitted"]
-    old = ps.from_json(
-        json.dumps(document | {"version": 1, "sha256": checksum(document["scaler"])})
-    )
+    old = as_version_1(scaler)
     for loaded in (old, ps.from_json(old.to_json())):
         assert both_engines(new, loaded.transform)["x"].to_list() == [-1, 1, None]
         with pytest.raises(ps.DataError, match="g='c'"):
@@ -76,6 +87,19 @@ def test_a_version_1_group_with_no_fitted_values_still_gives_null():
     with pytest.raises(ps.DataError, match="g='b'"):
         ps.from_json(scaler.to_json()).transform(new)
     assert old != scaler
+
+
+@pytest.mark.parametrize("source", [pl.DataFrame, pl.LazyFrame])
+def test_summaries_hold_the_extremes_of_the_entry_that_each_group_uses(source):
+    x = [-5, 1, 2, 4, 9, 30]
+    frame = source({"g": list("aaaabc"), "x": x, "y": x, "z": [*x[:5], None]})
+    steps = ps.step("x").box_cox(strict=False), ps.step("y", "z").yeo_johnson()
+    scaler = ps.fit(frame, *steps, ps.step("x").bin_edges([0]), by="g", min_group_size=2)
+    saved = json.loads(ps.from_json(scaler.to_json()).to_json())["scaler"]["steps"]
+    assert saved[0]["summaries"] == {"min": [1, 1, 1, None], "max": [4, 30, 30, None]}
+    assert saved[1]["summaries"]["max"] == [4, 30, 30, None, 4, 9, None, None]
+    assert saved[2]["summaries"]["max"] == saved[2]["statistics"]["max"]
+    assert "min" not in scaler.stats.filter(step="box_cox")["statistic"]
 
 
 def test_options_that_a_fit_refuses_still_load():

@@ -2,14 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
 from polars_scale.fitted.steps import FittedStep
 from polars_scale.kernels.rows import Array
 from polars_scale.kernels.segments import Segments
-from polars_scale.transforms.base import Statistics
-from polars_scale.transforms.learning import concatenated
+from polars_scale.transforms.learning import concatenated, of_groups
 
 TOO_FEW = "too few"
 """Beside the statistics of a fit by groups: a mask of the groups below `min_group_size`."""
@@ -29,9 +29,7 @@ def with_fallbacks(
     needs_overall = unseen == "global" or any((s == _SMALL).any() for s in states.values())
     overall = fit_overall() if needs_overall else steps
     return [
-        FittedStep(own.transform, own.columns, own.vector, _chosen(own, shared, states, unseen))
-        if own.statistics
-        else own
+        _chosen(own, shared, states, unseen) if own.statistics else own
         for own, shared in zip(steps, overall, strict=True)
     ]
 
@@ -58,21 +56,24 @@ def _states(steps: list[FittedStep]) -> dict[str, Array]:
 
 def _chosen(
     own: FittedStep, shared: FittedStep, states: dict[str, Array], unseen: str
-) -> Statistics:
+) -> FittedStep:
     transform, n_columns = own.transform, len(own.columns)
     nothing = {"count": np.zeros(1, np.int64)} | {
         name: Segments(np.empty(0)) if name in transform.lists else np.array([np.nan])
-        for name in transform.statistic_names
+        for name in (*transform.statistic_names, *own.summaries)
     }
-    overall = [] if shared is own else [shared.statistics]
-    table = concatenated([nothing, own.statistics, *overall])
+    fits = [own] if shared is own else [own, shared]
+    table = concatenated([nothing, *(fit.statistics | fit.summaries for fit in fits)])
     table.pop(TOO_FEW, None)
     of_group = 1 + np.arange(n_columns * own.n_groups).reshape(n_columns, -1)
     of_all_rows = 1 + of_group.size + np.arange(n_columns)[:, None]
     of_unseen = of_all_rows * (unseen == "global")
     state = np.array([states[name] for name in own.columns])
     rows = np.hstack([np.choose(state, [of_group, of_all_rows, of_unseen]), of_unseen]).ravel()
-    return {
-        name: v.take_groups(rows) if isinstance(v, Segments) else v[rows]
-        for name, v in table.items()
-    }
+    table = of_groups(table, rows)
+    apart = own.summaries.keys() - own.statistics.keys()
+    return replace(
+        own,
+        statistics={name: value for name, value in table.items() if name not in apart},
+        summaries={name: table[name] for name in own.summaries},
+    )

@@ -16,7 +16,7 @@ from polars_scale.errors import DataError
 from polars_scale.fitted.eager import SHORT, scale_columns
 from polars_scale.fitted.fallbacks import TOO_FEW
 from polars_scale.fitted.routes import Route
-from polars_scale.fitted.steps import FittedStep, Step
+from polars_scale.fitted.steps import FittedStep, Step, summary_names
 from polars_scale.kernels.rows import Group
 from polars_scale.keys import KeyIndex
 from polars_scale.scheduler.passes import Stream, learn
@@ -24,6 +24,7 @@ from polars_scale.scheduler.table import Table
 from polars_scale.statistics.sample import Sample
 from polars_scale.transforms.base import Statistics, Transform
 from polars_scale.transforms.learning import concatenated, learn_statistics
+from polars_scale.transforms.power import BoxCox, Power
 from polars_scale.transforms.query import check_role
 
 _WIDE = 32
@@ -41,9 +42,13 @@ class Planned(NamedTuple):
     held_out: dict[str, list[Step]]
     """For each column: the earlier steps whose `fit_on` this one must stay within."""
 
-    def fitted(self, statistics: Statistics) -> FittedStep:
-        """The step with its statistics."""
-        return FittedStep(self.step.transform, self.columns, self.vector, statistics)
+    def fitted(self, learned: Statistics) -> FittedStep:
+        """The step with its statistics and summaries."""
+        transform = self.step.transform
+        summaries = {name: learned[name] for name in summary_names(transform)}
+        apart = summaries.keys() - transform.statistic_names
+        statistics = {name: value for name, value in learned.items() if name not in apart}
+        return FittedStep(transform, self.columns, self.vector, statistics, summaries)
 
 
 def chosen_columns(
@@ -164,12 +169,22 @@ async def _learn_groups(
 ) -> Statistics:
     """The statistics of the groups that have at least `min_size` values. Others get none."""
     if min_size == 1:
-        return await learn_statistics(transform, sample, column)
+        return await _learn(transform, sample, column)
     count = (await sample.extremes()).n
-    statistics = await learn_statistics(transform, sample.only(count >= min_size), column)
+    statistics = await _learn(transform, sample.only(count >= min_size), column)
     count = np.where(count >= min_size, statistics["count"], count)
     too_few = (count > 0) & (count < min_size)
     return statistics | {"count": np.where(too_few, 0, count), TOO_FEW: too_few}
+
+
+async def _learn(transform: Transform, sample: Sample, column: str) -> Statistics:
+    statistics = await learn_statistics(transform, sample, column)
+    if not isinstance(transform, Power):
+        return statistics
+    count, low, high = await sample.extremes()
+    if isinstance(transform, BoxCox) and (count > statistics["count"]).any():
+        _, low, high = await sample.map(transform._inside).extremes()
+    return statistics | {"min": low, "max": high}
 
 
 def _runs(item: Planned) -> list[list[str]]:

@@ -12,7 +12,7 @@ from polars_scale import arguments
 from polars_scale.errors import SavedScalerError
 from polars_scale.fitted import document
 from polars_scale.fitted.groups import UNSEEN, Groups
-from polars_scale.fitted.steps import FittedStep
+from polars_scale.fitted.steps import FittedStep, summary_names
 from polars_scale.kernels.indices import offsets_of
 from polars_scale.kernels.rows import Array
 from polars_scale.kernels.segments import Segments
@@ -77,7 +77,8 @@ def _migrated(version: int, content: Any) -> Any:
     """The content of an older file, as the current version holds it."""
     if version == 1:  # A group with no fitted values gave null, whatever `unseen` said.
         _members(content, unseen=str, by=list, steps=list)
-        return content | {"unfitted": "null"}
+        steps = [step | {"summaries": {}} for step in content["steps"]]
+        return content | {"unfitted": "null", "steps": steps}
     return content
 
 
@@ -107,12 +108,13 @@ def _write_step(step: FittedStep) -> dict[str, Any]:
         "columns": step.columns,
         "vector": step.vector,
         "statistics": {name: _write_numbers(v) for name, v in step.statistics.items()},
+        "summaries": {name: _write_numbers(v) for name, v in step.summaries.items()},
     }
 
 
 def _read_step(entry: Any, n_rows: int) -> FittedStep:
-    name, options, columns, vector, statistics = _members(
-        entry, scaler=str, options=dict, columns=list, vector=list, statistics=dict
+    name, options, columns, vector, saved, kept = _members(
+        entry, scaler=str, options=dict, columns=list, vector=list, statistics=dict, summaries=dict
     )
     kind = TRANSFORMS[arguments.choice("a scaler", name, TRANSFORMS)]
     _members(options, **{field.name: object for field in dataclasses.fields(kind)})
@@ -121,9 +123,12 @@ def _read_step(entry: Any, n_rows: int) -> FittedStep:
     _expect(len(set(columns)) == len(columns), f"{name} repeats a column")
     allowed = set(transform.vector_of(dict.fromkeys(columns, pl.Float64())))
     _expect(len(allowed.intersection(vector)) == len(vector), f"{name} has a wrong vector")
-    return FittedStep(
-        transform, columns, vector, _read_statistics(transform, statistics, n_rows * len(columns))
-    )
+    length = n_rows * len(columns)
+    statistics = _read_statistics(transform, saved, length)
+    _members(kept, **dict.fromkeys(summary_names(transform) if kept else (), list))
+    summaries = {key: _read_numbers(key, values, length) for key, values in kept.items()}
+    _expect(are_finite(statistics | summaries), f"a summary of {name} is missing or not finite")
+    return FittedStep(transform, columns, vector, statistics, summaries)
 
 
 def _write_numbers(value: Array | Segments) -> Any:

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 import polars as pl
 
 from polars_scale.transforms.base import Statistics, Transform
+from polars_scale.transforms.bins import Bins
 from polars_scale.transforms.learning import of_groups
+from polars_scale.transforms.power import Power
 from polars_scale.transforms.query import training_exprs
 
 
@@ -33,6 +35,12 @@ def step_training(fit_on: object, weights: object) -> dict[str, pl.Expr]:
     return training_exprs(fit_on, weights)
 
 
+def summary_names(transform: Transform) -> tuple[str, ...]:
+    """What a fit keeps beside the statistics, for an inverse that clips to the fitted range."""
+    has_ends = isinstance(transform, Power | Bins) and transform.statistic_names
+    return ("min", "max") if has_ends else ()
+
+
 @dataclass(frozen=True, eq=False)
 class FittedStep:
     """A transform on named columns. Its statistics hold the groups of each column in turn.
@@ -44,6 +52,8 @@ class FittedStep:
     columns: list[str]
     vector: list[str]
     statistics: Statistics
+    summaries: Statistics = field(default_factory=dict)
+    """For power transforms and bins: the "min" and "max" that each entry was fitted on."""
 
     @property
     def n_groups(self) -> int:
@@ -57,10 +67,17 @@ class FittedStep:
 
     def statistics_of(self, names: list[str]) -> Statistics:
         """The statistics of some columns, each column's groups in turn."""
+        return self._of_columns(self.statistics, names)
+
+    def summaries_of(self, names: list[str]) -> Statistics:
+        """The summaries of some columns, laid out as their statistics are."""
+        return self._of_columns(self.summaries, names)
+
+    def _of_columns(self, table: Statistics, names: list[str]) -> Statistics:
         size = self.n_groups
         if names == self.columns or not size:
-            return self.statistics
+            return table
         starts = [self.places[name] * size for name in names]
         if len(names) == 1:
-            return of_groups(self.statistics, slice(starts[0], starts[0] + size))
-        return of_groups(self.statistics, np.add.outer(starts, np.arange(size)).ravel())
+            return of_groups(table, slice(starts[0], starts[0] + size))
+        return of_groups(table, np.add.outer(starts, np.arange(size)).ravel())
