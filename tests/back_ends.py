@@ -23,30 +23,32 @@ SQL_TYPES = {
 }
 
 
-def in_numpy(scaler, frame, *, inverse=False):
-    return (scaler.inverse_transform if inverse else scaler.transform)(frame)[scaler.columns]
+def in_numpy(scaler, frame, *, inverse=False, **options):
+    return (scaler.inverse_transform if inverse else scaler.transform)(frame, **options)[
+        scaler.columns
+    ]
 
 
-def in_polars(scaler, frame, *, inverse=False, engine="streaming"):
-    query = (scaler.inverse_transform if inverse else scaler.transform)(frame.lazy())
+def in_polars(scaler, frame, *, inverse=False, engine="streaming", **options):
+    query = (scaler.inverse_transform if inverse else scaler.transform)(frame.lazy(), **options)
     assert "python" not in query.explain().lower()
     result = query.collect(engine=engine)
     assert (result.columns, result.schema) == (frame.columns, query.collect_schema())
     return result[scaler.columns]
 
 
-def in_python(scaler, frame, *, inverse=False):
+def in_python(scaler, frame, *, inverse=False, **options):
     method = scaler.inverse_transform_row if inverse else scaler.transform_row
-    records = [method(record) for record in frame.to_dicts()]
+    records = [method(record, **options) for record in frame.to_dicts()]
     return pl.DataFrame({name: [record[name] for record in records] for name in scaler.columns})
 
 
-def in_onnx(scaler, frame, *, inverse=False):
-    model = scaler.to_onnx(inverse=inverse)
+def in_onnx(scaler, frame, **options):
+    model = scaler.to_onnx(**options)
     onnx.checker.check_model(model, full_check=True)
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+    settings = onnxruntime.SessionOptions()
+    settings.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(model.SerializeToString(), settings)
     columns = {series.name: series for series in frame}
     feeds = {}
     for given in session.get_inputs():
@@ -72,8 +74,8 @@ def quoted(name):
     return '"' + name.replace('"', '""') + '"'
 
 
-def in_sql(dialect, scaler, frame, *, inverse=False):
-    query = scaler.to_sql("given", dialect=dialect, keep="row", inverse=inverse)
+def in_sql(dialect, scaler, frame, **options):
+    query = scaler.to_sql("given", dialect=dialect, keep="row", **options)
     frame = frame.with_columns(row=pl.int_range(pl.len()))
     types = (f"{quoted(n)} {SQL_TYPES.get(type(t), 'TEXT')}" for n, t in frame.schema.items())
     database, rows = connection(dialect), frame.rows()

@@ -50,6 +50,7 @@ LOSSLESS = [
     call("standard", center=False, ddof=1),
     call("min_max", -0.3, 0.9),
     call("max_abs"),
+    call("mean_abs"),
     call("robust"),
     call("robust", spread="mad", unit_variance=True),
     call("unit_norm"),
@@ -60,6 +61,7 @@ LOSSLESS = [
     call("yeo_johnson", standardize=False, bounds=(-1, 2)),
     call("quantile"),
     call("quantile", "normal", n_quantiles=20),
+    call("quantile", "normal", n_quantiles=None),
 ]
 LEARNED = [
     *LOSSLESS,
@@ -68,13 +70,23 @@ LEARNED = [
     call("bin_width", 5, lower=5, upper=20, output="value"),
     call("bin_width", 2, min_count=9),
     call("bin_edges", [2, 5, 30], min_count=8, output="label"),
+    call("clip_outliers", 1),
+    call("clip_outliers", 1.5, spread="mad"),
+    call("clip_outliers", 0.5, spread="iqr"),
     call("bin_uniform", 4),
+    call("bin_uniform", 5, digits=2, output="label"),
     call("bin_quantile", 4, output="label"),
     call("bin_quantile", 3, output="value"),
     call("bin_kmeans", 3),
     call("bin_kmeans", 2, labels=["low", "high"]),
 ]
-STATELESS_LOSSLESS = [call("log"), call("log", 2, shift=1), call("log1p"), call("yeo_johnson", 0.3)]
+STATELESS_LOSSLESS = [
+    call("asinh", 3),
+    call("log"),
+    call("log", 2, shift=1),
+    call("log1p"),
+    call("yeo_johnson", 0.3),
+]
 STATELESS = [
     *STATELESS_LOSSLESS,
     call("binarize", 4),

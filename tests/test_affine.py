@@ -184,3 +184,9 @@ def test_quartiles_of_a_long_column_are_exact(kind):
     assert (statistic(scaler, "median"), statistic(scaler, "iqr")) == pytest.approx(
         (np.median(x), stats.iqr(x)), abs=1e-15
     )
+
+
+def test_mean_abs():
+    assert_allclose(scaled(VALUES, call("mean_abs")), VALUES / np.abs(VALUES).mean(), 1e-13)
+    assert scaled([1e308, -1e308, 1e308], call("mean_abs")) == [1, -1, 1]
+    assert scaled([0, 0], call("mean_abs")) == [0, 0]

@@ -239,3 +239,27 @@ def test_memory_follows_the_rows_when_small_groups_have_many_bins(name):
     assert result.equals(frame.select((pl.col("x") == pl.max("x")).over("g") * top).to_series())
     some, step = frame[:3000], op.on(ps.step("x"))
     assert ps.fit([some[:99], some[99:]], step, by="g").transform(some)["x"].equals(result[:3000])
+
+
+@pytest.mark.parametrize("name", ["bin_uniform", "bin_quantile", "bin_kmeans"])
+@pytest.mark.parametrize("size", [1e-40, 1, 1e30])
+def test_digits_round_the_edges_themselves(name, size):
+    frame = pl.DataFrame({"x": RANDOM.normal(size=500) * size})
+    plain, short = (
+        ps.fit(frame, call(name, 6).on(ps.step("x"), digits=digits, output="label"))
+        for digits in (None, 2)
+    )
+    edges = [
+        s.stats.filter(pl.col("statistic").str.starts_with("edges"))["value"]
+        for s in (plain, short)
+    ]
+    assert edges[1].to_list() == [float(f"{edge:.1e}") for edge in edges[0]]
+    for x, label in zip(frame["x"], short.transform(frame)["x"], strict=True):
+        low, high = map(float, label[1:-1].split(", "))
+        assert low <= x < high
+
+
+def test_rounded_edges_that_meet_or_leave_the_range_are_dropped():
+    assert set(scaled(range(101, 196), call("bin_uniform", 9, digits=1))) == {0}
+    labels = scaled([101, 260], call("bin_uniform", 9, digits=1, output="label"))
+    assert labels == ["(-inf, 200)", "[200, inf)"]

@@ -90,3 +90,25 @@ def test_a_tied_value_has_one_position_in_either_precision(fitted, served):
     new = pl.DataFrame({"x": [0.1, 0.7]}).cast(served)
     result = both_engines(new, ps.fit(train, ps.step("x").quantile()).transform)
     assert_allclose(result["x"], [24.5 / 99, 74.5 / 99], 1e-7)
+
+
+def test_every_value_is_a_knot():
+    x = RANDOM.lognormal(size=5000).round(2)
+    ranks = stats.rankdata(x)
+    assert_allclose(scaled(x, call("quantile", n_quantiles=None)), (ranks - 1) / 4999, atol=1e-15)
+    rank_gauss = scaled(x, call("quantile", "normal", n_quantiles=None))
+    assert_allclose(rank_gauss, special.ndtri((ranks - 0.5) / 5000), atol=1e-12)
+
+
+def test_clip_outliers_equals_scipy():
+    x = RANDOM.standard_t(2, 999)
+    mad, quartiles = stats.median_abs_deviation(x, scale="normal"), np.quantile(x, [0.25, 0.75])
+    for spread, centres, unit in [
+        ("std", x.mean(), x.std()),
+        ("mad", np.median(x), mad),
+        ("iqr", quartiles, stats.iqr(x)),
+    ]:
+        expected = x.clip(*(centres + np.array([-2, 2]) * unit))
+        assert_allclose(scaled(x, call("clip_outliers", 2, spread=spread)), expected, 1e-13)
+        flat = ps.fit(pl.DataFrame({"x": [5, 5]}), ps.step("x").clip_outliers(spread=spread))
+        assert flat.transform(pl.DataFrame({"x": [-99, 99]}))["x"].to_list() == [-99, 99]

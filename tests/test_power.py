@@ -262,3 +262,13 @@ def test_a_shift_does_not_round_the_values_that_it_is_added_to(shift, lmbda):
             [(exact.real(v) / shift) ** found / found for v in shifted]
         )
     assert_allclose(scaler.transform(frame)["x"], expected, 1e-7)
+
+
+def test_asinh_keeps_its_digits_at_every_size():
+    x = np.outer([-1, 1], np.append(10.0 ** np.arange(-300, 300, 7), 1.7e308)).ravel()
+    frame, scaler = fitted("asinh", x)
+    result = both_engines(frame, scaler.transform)
+    for z in (result["x"], scaler.transform(frame.lazy()).collect()["x"]):
+        assert_allclose(z, [float(mpmath.asinh(value)) for value in x], 5e-16)
+    assert_allclose(both_engines(result, scaler.inverse_transform)["x"], x, 1e-12)
+    assert scaled([-20], call("asinh", 10)) == [pytest.approx(math.asinh(-2))]

@@ -71,6 +71,8 @@ def test_a_version_1_file_with_every_kind_of_step_loads_whole(tmp_path):
     scaler.save(tmp_path / "again.json")
     again = json.loads((tmp_path / "again.json").read_bytes())
     assert again["version"] == 2
+    for step in again["scaler"]["steps"]:
+        assert step["options"].pop("digits", None) is None
     old = json.loads(SAVED)["scaler"]
     steps = [step | NEW_IN_A_STEP for step in old["steps"]]
     assert again["scaler"] == old | NEW_IN_A_SCALER | {"steps": steps}

@@ -270,6 +270,7 @@ REACH_INFINITY = [
     for op in LEARNED
     if op.name not in ("robust", "winsorize", "bin_edges")
     and op.text != "bin_quantile(4, output='label')"
+    and "spread" not in op.options
 ]
 
 

@@ -15,13 +15,17 @@ import click
 import polars as pl
 
 import polars_scale as ps
+from polars_scale.cli.export import export
 from polars_scale.cli.options import (
     BY,
     EXCLUDE,
     FILES,
+    INVERSE,
     JSON,
+    OUTSIDE_OPTION,
     SCALER,
     checked_by,
+    columns_less,
     numeric,
     parse_step,
     reads_files,
@@ -138,7 +142,8 @@ def fit(
     "--suffix", help="Keep the originals, and add the results with this after their names."
 )
 @EXCLUDE
-@click.option("--inverse", is_flag=True, help="Turn scaled values back.")
+@INVERSE
+@OUTSIDE_OPTION
 @click.option(
     "--existing",
     type=click.Choice(EXISTING),
@@ -162,9 +167,7 @@ def transform(
     polars-scale transform scaler.json test.csv -o scaled.parquet
     """
     loaded = ps.load(scaler)
-    if foreign := [name for name in exclude if name not in loaded.columns]:
-        raise click.BadParameter(f"the scaler was not fitted on {foreign}", param_hint="--exclude")
-    columns = [name for name in loaded.columns if name not in exclude]
+    columns = columns_less(loaded, exclude)
     write: Any = functools.partial(loaded.transform_files, files, columns=columns, **reading)
     if output != "-":
         write(output, **options)
@@ -246,6 +249,9 @@ def show(scaler: Path, as_json: bool) -> None:
     if not as_json:
         click.echo(f"{loaded!r}\n")
     print_table(loaded.stats, as_json=as_json)
+
+
+cli.add_command(export)
 
 
 def run(arguments: Sequence[str]) -> int:

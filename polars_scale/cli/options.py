@@ -20,6 +20,7 @@ import polars.selectors as cs
 import polars_scale as ps
 from polars_scale.arguments import choice, parse_call
 from polars_scale.errors import missing_extra
+from polars_scale.fitted.outside import OUTSIDE
 from polars_scale.transforms.catalog import TRANSFORMS
 
 _STANDARD_INPUT = "stdin.csv"
@@ -30,6 +31,12 @@ BY = click.option(
 )
 JSON = click.option(
     "--json", "as_json", is_flag=True, help="Print JSON, with null for NaN and infinity."
+)
+INVERSE = click.option("--inverse", is_flag=True, help="Turn scaled values back.")
+OUTSIDE_OPTION = click.option(
+    "--outside",
+    type=click.Choice(OUTSIDE),
+    help="With --inverse: what a value with no inverse gets. 'clip' gives the fitted extreme.",
 )
 EXCLUDE = click.option(
     "--exclude", multiple=True, metavar="COLUMN", help="Leave this column out. Repeat for more."
@@ -130,6 +137,13 @@ def _executor(scheduler: str | None) -> Iterator[Executor | None]:
 def numeric(exclude: Sequence[str]) -> cs.Selector:
     """The numeric columns, less some."""
     return cs.numeric() - cs.by_name(exclude) if exclude else cs.numeric()
+
+
+def columns_less(scaler: ps.Scaler, exclude: Sequence[str]) -> list[str]:
+    """The scaler's columns, less those of `--exclude`."""
+    if foreign := [name for name in exclude if name not in scaler.columns]:
+        raise click.BadParameter(f"the scaler was not fitted on {foreign}", param_hint="--exclude")
+    return [name for name in scaler.columns if name not in exclude]
 
 
 def parse_step(text: str, exclude: Sequence[str] = ()) -> ps.Step:

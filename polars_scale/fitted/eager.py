@@ -5,17 +5,18 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from functools import partial
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from polars_scale.bridge.columns import end_to_end
-from polars_scale.bridge.expressions import column, fallible, per_row
+from polars_scale.bridge.expressions import column, fallible, flatten, per_row, regroup
 from polars_scale.bridge.unstable import Typed, with_types
 from polars_scale.errors import DataError
 from polars_scale.fitted.groups import Groups, rules_of
 from polars_scale.fitted.routes import Route
-from polars_scale.kernels.rows import Group
+from polars_scale.kernels.rows import Array, Group
 from polars_scale.kernels.threads import in_parallel
 from polars_scale.transforms.chain import Chain
 
@@ -104,11 +105,14 @@ def as_expression(route: Route, groups: Groups | None, values: pl.Expr | None) -
 
     def build(typed: list[Typed]) -> pl.Expr:
         schema = {name: given.dtype for name, given in zip(route.inputs, typed, strict=False)}
+        if by_element := not (route.nested or route.tied):
+            schema[own] = _element_type(schema[own])
         (chain,) = route.chains(schema, **rules_of(groups), aliases={own: typed[0].name})
         if groups:
             groups.check([key.dtype for key in typed[len(schema) :]])
         kernel = partial(_first_output, chain, groups)
-        return guarded([given.expr for given in typed], kernel, chain.types[0])
+        dtype = _with_elements(typed[0].dtype, chain.types[0]) if by_element else chain.types[0]
+        return guarded([given.expr for given in typed], kernel, dtype)
 
     keys = groups.by if groups else []
     return with_types(
@@ -126,4 +130,27 @@ def guarded(
 def _first_output(chain: Chain, groups: Groups | None, inputs: list[pl.Series]) -> pl.Series:
     """Under `when`, Polars hands over the rows that it rules out as nulls, keys and all."""
     own, keys = inputs[: len(chain.names)], inputs[len(chain.names) :]
-    return chain.apply(own, groups.find(keys, values=own[0]) if groups else 0)[0]
+    group = groups.find(keys, values=own[0]) if groups else 0
+    return chain.apply(own, group)[0] if own[1:] else _by_element(chain, own[0], group)
+
+
+def _by_element(chain: Chain, values: pl.Series, group: Array | int) -> pl.Series:
+    """The chain on a column, or on each element of its lists."""
+    if chain.is_nested or not values.dtype.is_nested():
+        return chain.apply([values], group)[0]
+    lists, _, offsets = flatten(values.arr.to_list() if values.dtype == pl.Array else values)
+    flat = lists.explode(empty_as_null=False, keep_nulls=False)  # Inner lists stay whole.
+    groups = group if isinstance(group, int) else group.repeat(np.diff(offsets))
+    result = regroup(lists, _by_element(chain, flat, groups))
+    return result.cast(_with_elements(values.dtype, chain.types[0]))
+
+
+def _element_type(dtype: Any) -> Any:
+    return _element_type(dtype.inner) if dtype in (pl.List, pl.Array) else dtype
+
+
+def _with_elements(dtype: Any, element: pl.DataType) -> pl.DataType:
+    """The same lists or arrays, of another type."""
+    if dtype == pl.Array:
+        return pl.Array(_with_elements(dtype.inner, element), dtype.size)
+    return pl.List(_with_elements(dtype.inner, element)) if dtype == pl.List else element

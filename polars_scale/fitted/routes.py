@@ -9,6 +9,7 @@ import polars as pl
 
 from polars_scale.bridge.selection import require_columns
 from polars_scale.errors import DataError
+from polars_scale.fitted.outside import fitted_ends, with_policy
 from polars_scale.fitted.steps import FittedStep
 from polars_scale.transforms.chain import Chain, Link
 
@@ -23,9 +24,14 @@ class Route:
     """The steps that some output columns need, in the order in which they run."""
 
     def __init__(
-        self, steps: Sequence[FittedStep], outputs: Iterable[str], *, inverse: bool = False
+        self,
+        steps: Sequence[FittedStep],
+        outputs: Iterable[str],
+        *,
+        inverse: bool = False,
+        outside: str | None = None,
     ) -> None:
-        self.outputs, self.inverse = list(outputs), inverse
+        self.outputs, self.inverse, self.outside = list(outputs), inverse, outside
         needed = dict.fromkeys(self.outputs)
         self.steps: list[tuple[FittedStep, list[str]]] = []
         """Each step, with those of its columns that are needed."""
@@ -120,5 +126,9 @@ class Route:
 
     def stack(self, names: list[str], schema: Mapping[str, pl.DataType], **rules: Any) -> Chain:
         """One chain for columns that are `alike`. It takes them end to end, as more groups."""
-        links = [Link(s.transform, s.statistics_of(names)) for s in self._steps_of[names[0]]]
-        return Chain(links, {names[0]: schema[names[0]]}, inverse=self.inverse, **rules)
+        steps = self._steps_of[names[0]]
+        links = with_policy(
+            [Link(s.transform, s.statistics_of(names)) for s in steps], self.outside
+        )
+        ends = fitted_ends(steps[::-1], names) if self.outside == "clip" else None
+        return Chain(links, {names[0]: schema[names[0]]}, inverse=self.inverse, ends=ends, **rules)

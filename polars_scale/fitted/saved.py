@@ -38,7 +38,7 @@ _KEY_TYPES: dict[str, tuple[Any, tuple[str, ...]]] = {
     "Duration": (pl.Duration, ("time_unit",)),
     "Decimal": (pl.Decimal, ("precision", "scale")),
 }
-_NEVER_NEGATIVE = ("count", "std", "range", "max_abs", "iqr", "mad", "norm", "noise")
+_NEVER_NEGATIVE = ("count", "mean_abs", "std", "range", "max_abs", "iqr", "mad", "norm", "noise")
 
 
 def to_content(steps: Sequence[FittedStep], groups: Groups | None) -> dict[str, Any]:
@@ -78,6 +78,9 @@ def _migrated(version: int, content: Any) -> Any:
     if version == 1:  # A group with no fitted values gave null, whatever `unseen` said.
         _members(content, unseen=str, by=list, steps=list)
         steps = [step | {"summaries": {}} for step in content["steps"]]
+        for step in steps:
+            if step.get("scaler") in ("bin_uniform", "bin_quantile", "bin_kmeans"):
+                step["options"] = step.get("options", {}) | {"digits": None}
         return content | {"unfitted": "null", "steps": steps}
     return content
 

@@ -21,6 +21,7 @@ from polars_scale.files.sources import Source
 from polars_scale.files.writing import BatchTransform
 from polars_scale.fitted import document, eager, exports, native, records, saved, stats
 from polars_scale.fitted.groups import Groups
+from polars_scale.fitted.outside import OUTSIDE
 from polars_scale.fitted.records import Record
 from polars_scale.fitted.routes import Built, Route
 from polars_scale.fitted.steps import FittedStep
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
     from onnx import ModelProto
 
 Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
+Outside = Literal["raise", "null", "clip"] | None
 Names = str | Sequence[str]
 
 _MOST_REMEMBERED = 32
@@ -111,12 +113,23 @@ class Scaler:
         return self._on_frame(frame, columns, suffix, inverse=False)
 
     def inverse_transform(
-        self, frame: Frame, *, columns: Columns | None = None, suffix: str | None = None
+        self,
+        frame: Frame,
+        *,
+        columns: Columns | None = None,
+        suffix: str | None = None,
+        outside: Outside = None,
     ) -> Frame:
         """Undo `transform`, with the same options.
 
         Clipping inverts to the clipped value, and a bin to its midpoint. `binarize` and
         `unit_norm_rows` have no inverse.
+
+        Parameters
+        ----------
+        outside
+            What a value with no inverse gets: an error, null, or with "clip" the fitted minimum or
+            maximum on its side. Other values are not touched. By default, the step's `strict` says.
 
         Examples
         --------
@@ -124,7 +137,7 @@ class Scaler:
         >>> scaler.inverse_transform(pl.DataFrame({"x": [0.5]})).item()
         5.0
         """
-        return self._on_frame(frame, columns, suffix, inverse=True)
+        return self._on_frame(frame, columns, suffix, inverse=True, outside=outside)
 
     def transform_row(self, record: Record, *, columns: Names | None = None) -> dict[str, Any]:
         """Scale one record in plain Python. Other entries pass through, and `None` is missing.
@@ -135,10 +148,10 @@ class Scaler:
         >>> scaler.transform_row({"id": "a", "x": 4})
         {'id': 'a', 'x': 0.4}
         """
-        return self._on_record(record, columns, False)
+        return self._on_record(record, columns, False, None)
 
     def inverse_transform_row(
-        self, record: Record, *, columns: Names | None = None
+        self, record: Record, *, columns: Names | None = None, outside: Outside = None
     ) -> dict[str, Any]:
         """Undo `transform_row`.
 
@@ -148,10 +161,12 @@ class Scaler:
         >>> scaler.inverse_transform_row({"x": 0.4})
         {'x': 4.0}
         """
-        return self._on_record(record, columns, True)
+        return self._on_record(record, columns, True, outside)
 
     def expr(self, column: str, values: Column | None = None) -> pl.Expr:
         """One column's whole chain as an expression, on that column or on other `values`.
+
+        List and Array `values`, such as sample paths or quantiles, are scaled element by element.
 
         Examples
         --------
@@ -161,7 +176,9 @@ class Scaler:
         """
         return self._as_expr(column, values, inverse=False)
 
-    def inverse_expr(self, column: str, values: Column | None = None) -> pl.Expr:
+    def inverse_expr(
+        self, column: str, values: Column | None = None, *, outside: Outside = None
+    ) -> pl.Expr:
         """The inverse of `expr`. Use it to turn predictions back into real units.
 
         Examples
@@ -170,7 +187,7 @@ class Scaler:
         >>> pl.DataFrame({"guess": [0.25]}).select(scaler.inverse_expr("y", "guess")).to_dicts()
         [{'guess': 2.5}]
         """
-        return self._as_expr(column, values, inverse=True)
+        return self._as_expr(column, values, inverse=True, outside=outside)
 
     def transform_files(
         self,
@@ -181,6 +198,7 @@ class Scaler:
         suffix: str | None = None,
         format: str | None = None,
         inverse: bool = False,
+        outside: Outside = None,
         existing: Literal["error", "skip", "overwrite"] = "error",
         executor: Executor | None = None,
         progress: bool | None = None,
@@ -212,14 +230,14 @@ class Scaler:
         >>> output.read_text().split()
         ['x', '0.0', '1.0']
         """
-        route = self._route(columns, inverse=arguments.flag("inverse", inverse))
+        route = self._route(columns, inverse=arguments.flag("inverse", inverse), outside=outside)
         groups = self._groups_of(route)
         batch_transform = BatchTransform(
             apply=partial(eager.transform_frame, route, groups, ""),
             numbers=[name for name in route.inputs if name not in route.label_inputs],
             text=[*route.label_inputs, *(groups.by if groups else ())],
             outputs=route.outputs,
-            fingerprint=digest(self.to_json(), inverse),
+            fingerprint=digest(self.to_json(), inverse, outside),
         )
         with Table("transform", source, executor, progress, read_options) as table:
             return rewrite_files(
@@ -234,6 +252,7 @@ class Scaler:
         keep: Names = (),
         columns: Columns | None = None,
         inverse: bool = False,
+        outside: Outside = None,
     ) -> str:
         """One `SELECT` of the keys and the `keep` and scaled columns. Needs the `sql` extra.
 
@@ -257,11 +276,13 @@ class Scaler:
         if not isinstance(table, str) or not all(table.split(".")) or table.count(".") > 2:
             raise ValueError(f"table must be a name such as 'sales' or 'shop.sales', not {table!r}")
         arguments.choice("dialect", dialect, exports.DIALECTS)
-        route = self._route(columns, inverse=arguments.flag("inverse", inverse))
+        route = self._route(columns, inverse=arguments.flag("inverse", inverse), outside=outside)
         groups = self._groups_of(route)
         return exports.to_sql(route, groups, self.by, table, dialect, _names("keep", keep))
 
-    def to_onnx(self, *, columns: Columns | None = None, inverse: bool = False) -> ModelProto:
+    def to_onnx(
+        self, *, columns: Columns | None = None, inverse: bool = False, outside: Outside = None
+    ) -> ModelProto:
         """An ONNX model with an output `<column>_scaled` for each column. Needs the `onnx` extra.
 
         Each column is a 1-D input of doubles, with NaN for a missing value, and each key one of
@@ -275,7 +296,7 @@ class Scaler:
         >>> session.run(["x_scaled"], {"x": [4.0]})
         [array([0.4])]
         """
-        route = self._route(columns, inverse=arguments.flag("inverse", inverse))
+        route = self._route(columns, inverse=arguments.flag("inverse", inverse), outside=outside)
         return exports.to_onnx(route, self._groups_of(route))
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -320,14 +341,21 @@ class Scaler:
         return f"<pre>{html.escape(repr(self))}</pre>"
 
     def _route(
-        self, columns: Columns | None, *, inverse: bool, schema: Mapping[str, Any] | None = None
+        self,
+        columns: Columns | None,
+        *,
+        inverse: bool,
+        outside: Outside,
+        schema: Mapping[str, Any] | None = None,
     ) -> Route:
         """The route of the chosen columns. Selectors see their types in `schema`."""
+        if outside is not None and arguments.choice("outside", outside, OUTSIDE) and not inverse:
+            raise ValueError("outside is an option of the inverse; pass inverse=True (--inverse)")
         outputs = None if columns is None else self._chosen(columns, schema or {})
         return _remembered(
             self._routes,
-            (outputs and tuple(outputs), inverse),
-            lambda: Route(self._steps, outputs or self.columns, inverse=inverse),
+            (outputs and tuple(outputs), inverse, outside),
+            lambda: Route(self._steps, outputs or self.columns, inverse=inverse, outside=outside),
         )
 
     def _groups_of(self, route: Route) -> Groups | None:
@@ -340,7 +368,13 @@ class Scaler:
         return resolve("transform", {name: schema.get(name, pl.Float64()) for name in own}, items)
 
     def _on_frame(
-        self, frame: Frame, columns: Columns | None, suffix: str | None, *, inverse: bool
+        self,
+        frame: Frame,
+        columns: Columns | None,
+        suffix: str | None,
+        *,
+        inverse: bool,
+        outside: Outside = None,
     ) -> Frame:
         if not isinstance(frame, pl.DataFrame | pl.LazyFrame):
             raise _not_a_frame(frame)
@@ -352,23 +386,27 @@ class Scaler:
             if columns is None
             else dict.fromkeys(self.columns, pl.Null()) | frame.collect_schema()
         )
-        route = self._route(columns, inverse=inverse, schema=schema)
+        route = self._route(columns, inverse=inverse, outside=outside, schema=schema)
         if isinstance(frame, pl.LazyFrame):
             return native.transform_query(route, self._groups_of(route), suffix or "", frame)
         return eager.transform_frame(route, self._groups_of(route), suffix or "", frame)
 
-    def _on_record(self, record: Record, columns: Names | None, inverse: bool) -> dict[str, Any]:
-        key = inverse if columns is None else (inverse, *_names("columns", columns))
+    def _on_record(
+        self, record: Record, columns: Names | None, inverse: bool, outside: Outside
+    ) -> dict[str, Any]:
+        key = inverse, outside, None if columns is None else tuple(_names("columns", columns))
         if (function := self._record_functions.get(key)) is None:
-            route = self._route(columns, inverse=inverse)
+            route = self._route(columns, inverse=inverse, outside=outside)
             build = partial(records.record_function, route, self._groups_of(route))
             function = _remembered(self._record_functions, key, build)
         return function(record)
 
-    def _as_expr(self, column: str, values: Column | None, *, inverse: bool) -> pl.Expr:
+    def _as_expr(
+        self, column: str, values: Column | None, *, inverse: bool, outside: Outside = None
+    ) -> pl.Expr:
         if not isinstance(column, str):
             raise TypeError(f"column must be a name, not {column!r}")
-        route = self._route(column, inverse=inverse)
+        route = self._route(column, inverse=inverse, outside=outside)
         given = None if values is None else to_expr("values", values)
         return eager.as_expression(route, self._groups_of(route), given)
 

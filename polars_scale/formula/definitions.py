@@ -28,6 +28,14 @@ def _expm1(x: Value) -> Value:
     return where(abs(x) < 1, near_zero, grown - 1)
 
 
+def _asinh(x: Value) -> Value:
+    """log(|x| + √(1 + x²)), in a form that keeps small values and does not square large ones."""
+    size = abs(x)
+    moderate = ops.log1p(size + size * size / (1 + ops.sqrt(1 + size * size)))
+    result = where(size < 1e9, moderate, ops.log(size) + math.log(2))
+    return where(x < 0, -result, result)
+
+
 def _log_base(x: Value, option: float) -> Value:
     z = ops.log(x) / math.log(option)
     if option not in (2, 10):
@@ -117,6 +125,7 @@ DEFINITIONS: dict[str, Callable[..., Value]] = {
     "clip": lambda x, low, high: where(x < low, low, where(x > high, high, x)),
     "log1p": _log1p,
     "expm1": _expm1,
+    "asinh": _asinh,
     "log_base": _log_base,
     "polynomial": _polynomial,
     "tail_area": _tail_area,

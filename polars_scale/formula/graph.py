@@ -29,7 +29,7 @@ _FOLDS: dict[str, Callable[..., Any]] = {
 _IDENTITIES = {"add": 0, "subtract": 0, "multiply": 1, "divide": 1, "and": True, "or": False}
 _SPREADING = {
     *("add", "subtract", "multiply", "divide", "abs", "floor", "sqrt", "rounded"),
-    *("log", "log_base", "log1p", "exp", "power", "expm1"),
+    *("log", "log_base", "log1p", "asinh", "exp", "power", "expm1"),
 }
 
 

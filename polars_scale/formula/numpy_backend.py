@@ -82,7 +82,7 @@ _ARITHMETIC: dict[str, Callable[..., Any]] = {
         *("add", "subtract", "multiply", "divide", "abs", "floor", "sqrt"),
         *("log", "exp", "power", "expm1", "clip"),
     )
-} | {"log1p": logs.log1p}
+} | {"log1p": logs.log1p, "asinh": np.arcsinh}
 _OTHERS: dict[str, Callable[..., Any]] = {
     **{op: getattr(np, op) for op in ("less", "less_equal", "equal")},
     **{"and": np.logical_and, "or": np.logical_or, "not": np.logical_not},

@@ -140,6 +140,11 @@ def log1p(x: Value) -> Value:
     return Value("log1p", x)
 
 
+def asinh(x: Value) -> Value:
+    """The inverse hyperbolic sine."""
+    return Value("asinh", x)
+
+
 def exp(x: Value, base: float = math.e) -> Value:
     """The base to the power `x`."""
     return Value("exp", x) if base == math.e else Value("power", base, x)

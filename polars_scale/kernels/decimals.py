@@ -16,6 +16,14 @@ def significant(values: Array, digits: int, magnitude: Array) -> Array:
     return np.where(np.abs(places) <= 22, rounded, values)  # larger powers of ten are inexact
 
 
+def rounded(values: Array, digits: int) -> Array:
+    """`values` rounded to so many significant digits, at any magnitude."""
+    result = significant(values, digits, np.abs(values))
+    extreme = np.flatnonzero(np.abs(digits - 1 - np.log10(np.abs(values))) > 21)
+    result[extreme] = [float(f"{value:.{digits}g}") for value in values[extreme]]
+    return result
+
+
 def as_typed(values: Array, precision: type[np.floating[Any]]) -> Array:
     """The short decimals that Float32 or Float16 values stand for."""
     if precision is np.float64:

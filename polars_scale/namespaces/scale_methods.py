@@ -7,8 +7,9 @@ from typing import Any, Literal
 from polars_scale.bridge.expressions import Column
 from polars_scale.namespaces.window_methods import AffineMethods, Result
 from polars_scale.transforms import fitted_bins, given_bins, power
-from polars_scale.transforms.affine import UnitNorm
-from polars_scale.transforms.distribution import Quantile, Winsorize
+from polars_scale.transforms.affine import MeanAbs, UnitNorm
+from polars_scale.transforms.distribution import Quantile
+from polars_scale.transforms.outliers import ClipOutliers, Winsorize
 from polars_scale.transforms.row_norms import UnitNormRows
 
 Norm = Literal["l1", "l2", "max"]
@@ -31,10 +32,26 @@ class ScaleMethods(AffineMethods[Result]):
     labels
         For bins: a name for each class. The result is an Enum of them. It is an error if ties
         leave fewer classes than names.
+    digits
+        For bins that learn: round the edges themselves to so many significant digits, so that the
+        labels are short and true. Edges that then meet, or leave the fitted range, are dropped.
     min_count
         For bins: merge the smallest class below this count into its smaller neighbour until
         none is left, then renumber. Ties go to the left.
     """
+
+    def mean_abs(self, *, fit_on: Column | None = None, strict: bool = True) -> Result:
+        """Divide by the mean size: `x / mean(abs(x))`.
+
+        Use it on sparse counts, such as daily demand. Zeros stay zero, and one spike moves the
+        scale far less than it does in `max_abs`.
+
+        Examples
+        --------
+        >>> pl.Series([0, 0, 2, 6]).scale.mean_abs().to_list()
+        [0.0, 0.0, 1.0, 3.0]
+        """
+        return self._apply(MeanAbs(strict=strict), fit_on)
 
     def unit_norm(
         self, norm: Norm = "l2", *, fit_on: Column | None = None, strict: bool = True
@@ -86,6 +103,18 @@ class ScaleMethods(AffineMethods[Result]):
         [0.0, 2.303, 4.605]
         """
         return self._apply(power.Log1p(strict=strict))
+
+    def asinh(self, scale: float = 1, *, strict: bool = True) -> Result:
+        """The inverse hyperbolic sine: `asinh(x / scale)`.
+
+        Use it as a logarithm for values of both signs. It is nearly linear within `scale` of zero.
+
+        Examples
+        --------
+        >>> pl.Series([-1000, 0, 0.1, 1000], strict=False).scale.asinh().round(3).to_list()
+        [-7.601, 0.0, 0.1, 7.601]
+        """
+        return self._apply(power.Asinh(scale, strict=strict))
 
     def box_cox(
         self,
@@ -145,7 +174,7 @@ class ScaleMethods(AffineMethods[Result]):
         self,
         output: Literal["uniform", "normal"] = "uniform",
         *,
-        n_quantiles: int = 1000,
+        n_quantiles: int | None = 1000,
         fit_on: Column | None = None,
     ) -> Result:
         """The position `p`, from 0 to 1, among evenly spaced exact quantiles.
@@ -159,7 +188,8 @@ class ScaleMethods(AffineMethods[Result]):
         output
             "uniform" gives `p`. "normal" gives `Φ⁻¹((p * (n - 1) + 0.5) / n)` for `n` values.
         n_quantiles
-            How many quantiles to use, if there are that many values.
+            How many quantiles to use, if there are that many values. With None, every fitted value
+            is one: that gives exact ranks, and with "normal" the rank-gauss transform.
 
         Examples
         --------
@@ -188,6 +218,30 @@ class ScaleMethods(AffineMethods[Result]):
                 "quantiles, not the sizes of the tails: to clip 5% at the top, pass upper=0.95"
             )
         return self._apply(transform, fit_on)
+
+    def clip_outliers(
+        self,
+        k: float = 3,
+        *,
+        spread: Literal["std", "mad", "iqr"] = "std",
+        fit_on: Column | None = None,
+    ) -> Result:
+        """Clip to `k` spreads from the centre. With no spread, nothing is clipped.
+
+        Use it where only values far out should move: `winsorize` always clips a fixed share.
+
+        Parameters
+        ----------
+        spread
+            "std" clips to `mean ± k * std`, "mad" to `median ± k * MAD / Φ⁻¹(0.75)`, and "iqr" to
+            `k * IQR` beyond the quartiles. An outlier inflates the first, and not the other two.
+
+        Examples
+        --------
+        >>> pl.Series([1, 2, 3, 4, 100]).scale.clip_outliers(1.5, spread="iqr").to_list()
+        [1.0, 2.0, 3.0, 4.0, 7.0]
+        """
+        return self._apply(ClipOutliers(k, spread), fit_on)
 
     def binarize(self, threshold: float = 0) -> Result:
         """Whether `x > threshold`.
@@ -264,6 +318,7 @@ class ScaleMethods(AffineMethods[Result]):
         self,
         n_bins: int,
         *,
+        digits: int | None = None,
         output: BinOutput = "index",
         labels: Sequence[str] | None = None,
         min_count: int | None = None,
@@ -278,13 +333,16 @@ class ScaleMethods(AffineMethods[Result]):
         >>> pl.Series([0, 4, 5, 10]).scale.bin_uniform(2, output="value").to_list()
         [2.5, 2.5, 7.5, 7.5]
         """
-        transform = fitted_bins.BinUniform(n_bins, **_bin_options(output, labels, min_count))
+        transform = fitted_bins.BinUniform(
+            n_bins, digits=digits, **_bin_options(output, labels, min_count)
+        )
         return self._apply(transform, fit_on)
 
     def bin_quantile(
         self,
         n_bins: int,
         *,
+        digits: int | None = None,
         output: BinOutput = "index",
         labels: Sequence[str] | None = None,
         min_count: int | None = None,
@@ -300,13 +358,16 @@ class ScaleMethods(AffineMethods[Result]):
         >>> pl.Series([1, 2, 30, 400, 5000, 60000]).scale.bin_quantile(3).to_list()
         [0, 0, 1, 1, 2, 2]
         """
-        transform = fitted_bins.BinQuantile(n_bins, **_bin_options(output, labels, min_count))
+        transform = fitted_bins.BinQuantile(
+            n_bins, digits=digits, **_bin_options(output, labels, min_count)
+        )
         return self._apply(transform, fit_on)
 
     def bin_kmeans(
         self,
         n_bins: int,
         *,
+        digits: int | None = None,
         output: BinOutput = "index",
         labels: Sequence[str] | None = None,
         min_count: int | None = None,
@@ -324,7 +385,9 @@ class ScaleMethods(AffineMethods[Result]):
         >>> pl.Series([1, 2, 3, 50, 52, 900]).scale.bin_kmeans(3).to_list()
         [0, 0, 0, 1, 1, 2]
         """
-        transform = fitted_bins.BinKMeans(n_bins, **_bin_options(output, labels, min_count))
+        transform = fitted_bins.BinKMeans(
+            n_bins, digits=digits, **_bin_options(output, labels, min_count)
+        )
         return self._apply(transform, fit_on)
 
 

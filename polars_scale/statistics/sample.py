@@ -153,6 +153,10 @@ class Sample(BasicSample):
     async def moments(self) -> Moments:
         return await self.ask(MomentsRequest())
 
+    async def mean_size(self) -> Array:
+        """The weighted mean of |x|."""
+        return (await self.map(_size).moments()).mean
+
     async def mean(self, formula: Formula) -> Array:
         """The weighted mean of a formula's results, through which NaN spreads."""
         (total,), weight = await self.ask(Both(Sums(partial(_alone, formula)), TotalWeight()))
@@ -173,6 +177,10 @@ class Sample(BasicSample):
         masses = np.array([level * total - slack, level * total + slack]).clip(0, total - slack)
         pairs = await self.select(Segments.from_matrix(masses.T.astype(np.int64)), unit)
         return between(pairs[::2], pairs[1::2], 0.5)
+
+
+def _size(x: Rows) -> Array:
+    return np.asarray(np.abs(x.values))
 
 
 def _alone(formula: Formula, x: Rows) -> list[Array]:

@@ -24,6 +24,7 @@ class Affine(Transform):
     """Subclasses measure a centre and a spread. A spread of 0 divides by 1."""
 
     optional = ("residual",)
+    inverts_all = True
     centre_name: ClassVar[str | None] = None
     """The statistic that is the centre. Its "residual" is what Float64 drops of an integer."""
 
@@ -181,6 +182,20 @@ class MaxAbs(Affine):
     def forward(self, x: Input, c: Coefficients) -> Value:
         z = super().forward(x, c)
         return ops.clip(z, -1, 1) if self.clip else z
+
+
+class MeanAbs(Affine):
+    """x / mean|x|."""
+
+    name = "mean_abs"
+    statistic_names = ("mean_abs",)
+
+    async def measure(self, sample: Sample) -> Statistics:
+        size = await sample.mean_size()
+        return {"count": await sample.count(), "mean_abs": size}
+
+    def coefficients(self, statistics: Statistics, precision: Precision) -> Statistics:
+        return self.terms(statistics, center=False, scale=True)
 
 
 @dataclass(frozen=True, repr=False)

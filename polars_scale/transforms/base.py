@@ -61,6 +61,8 @@ class Transform:
     optional: ClassVar[tuple[str, ...]] = ()
     """The statistics that are absent where they would be all zero."""
     invertible: ClassVar[bool] = True
+    inverts_all: ClassVar[bool] = False
+    """Whether every scaled value has an inverse, short of sizes near the largest float."""
 
     strict: bool = field(default=True, kw_only=True)
 

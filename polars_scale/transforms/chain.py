@@ -18,9 +18,9 @@ from polars_scale.kernels import buffers
 from polars_scale.kernels.rows import Array, Group, Rows
 from polars_scale.kernels.segments import Segments
 from polars_scale.kernels.threads import BLOCK, QUICK_BLOCK, blocks, in_parallel
-from polars_scale.transforms.base import OR_NULL, Statistics, Transform
+from polars_scale.transforms.base import Statistics, Transform
 from polars_scale.transforms.labels import Labels
-from polars_scale.transforms.rules import Formula, Problem, Stage, formula_of
+from polars_scale.transforms.rules import ENDS, Formula, Problem, Stage, formula_of
 
 _ARRAY_TYPES = {pl.Float64: np.float64, pl.Float32: np.float32, pl.Boolean: np.bool_}
 _ZERO = np.float64(0)
@@ -41,6 +41,7 @@ class Chain:
     A value in a group with a count of 0 gives null, or the error that `refuse_unfitted` makes of
     the group and the column. `n_seen` says that each column has so many groups, and then an entry
     for unseen groups that no value reaches. `aliases` has other names for columns in errors.
+    With `ends`, an inverse clips the values that have none.
     """
 
     def __init__(
@@ -52,6 +53,7 @@ class Chain:
         refuse_unfitted: Callable[[int, str], DataError] | None = None,
         n_seen: int | None = None,
         aliases: Mapping[str, str] | None = None,
+        ends: Statistics | None = None,
     ) -> None:
         self.links, self.names, self.inverse = (
             links,
@@ -63,11 +65,14 @@ class Chain:
         self.labels: dict[int, Labels] = {}
         """By place: the labels that a column becomes, or for an inverse those that it holds."""
         self._refuse_unfitted = refuse_unfitted
-        self._coefficients: dict[Hashable, Any] = {}
+        self._clips = bool(ends)
+        self._coefficients: dict[Hashable, Any] = {
+            CoefficientName(ENDS, name): end for name, end in (ends or {}).items()
+        }
         with np.errstate(all="ignore"):
             stages = [self._stage(*pair, n_seen) for pair in enumerate(links)]
         self.is_nested = self.types[0].is_nested()
-        self._shape = tuple(stages), tuple(map(columns.is_wide, self.input_types))
+        self._shape: Any = tuple(stages), tuple(map(columns.is_wide, self.input_types))
 
     @classmethod
     def of(
@@ -105,7 +110,9 @@ class Chain:
     @cached_property
     def _formula(self) -> Formula:
         raises = self._refuse_unfitted is not None
-        return formula_of(*self._shape, inverse=self.inverse, unfitted_raises=raises)  # type: ignore[arg-type]
+        return formula_of(
+            *self._shape, inverse=self.inverse, unfitted_raises=raises, clips=self._clips
+        )
 
     def bound(self) -> tuple[list[Value], list[Value]]:
         """Each column's value and where it is null, with the coefficients inside the formula.
@@ -221,7 +228,7 @@ class Chain:
     def message(self, problem: Problem, shown: object) -> str:
         """The text of the error for a value."""
         text = (
-            f"is not one of its labels; correct it{OR_NULL}"
+            "is not one of its labels; correct it, or pass outside='null'"
             if self.shows_label(problem)
             else problem.text
         )

@@ -1,4 +1,4 @@
-"""Scalers that follow the quantiles of a column."""
+"""The quantile transform."""
 
 from dataclasses import dataclass
 
@@ -26,18 +26,20 @@ class Quantile(Transform):
     name = "quantile"
     statistic_names = lists = ("knots",)
     optional = ("noise",)
+    inverts_all = True
 
     output: str = "uniform"
-    n_quantiles: int = 1000
+    n_quantiles: int | None = 1000
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._check("output", arguments.choice, ("uniform", "normal"))
-        self._check("n_quantiles", arguments.integer, 2, MAX_QUANTILES)
+        if self.n_quantiles is not None:
+            self._check("n_quantiles", arguments.integer, 2, MAX_QUANTILES)
 
     async def learn(self, sample: Sample) -> Statistics:
         count = await sample.count()
-        places = Segments(np.empty(0), offsets_of(np.minimum(count, self.n_quantiles)))
+        places = Segments(np.empty(0), offsets_of(np.minimum(count, self.n_quantiles or count)))
         last_rank, last_knot = (np.repeat(n - 1, places.lengths) for n in (count, places.lengths))
         places = places.like(places.positions * last_rank / np.maximum(last_knot, 1))
         knots = places.like(decimals.as_typed(await sample.interpolate(places), sample.precision))
@@ -131,34 +133,3 @@ class Quantile(Transform):
         place = where(abs(place - nearest) < error * c.last, nearest, place)
         knot = ops.floor(place)
         return c.lists("knots")[knot] + c.lists("gaps")[knot] * (place - knot)
-
-
-@dataclass(frozen=True, repr=False)
-class Winsorize(Transform):
-    """x clipped to two quantiles."""
-
-    name = "winsorize"
-    statistic_names = ("lower", "upper")
-
-    lower: float = 0.01
-    upper: float = 0.99
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._check("lower", arguments.number, 0, 1)
-        self._check("upper", arguments.number, 0, 1)
-        arguments.interval("lower and upper", (self.lower, self.upper))
-
-    async def learn(self, sample: Sample) -> Statistics:
-        lower, upper = await sample.quantiles([self.lower, self.upper])
-        return {"count": await sample.count(), "lower": lower, "upper": upper}
-
-    def forward(self, x: Input, c: Coefficients) -> Value:
-        return ops.clip(x, c.lower, c.upper)
-
-    @property
-    def overflow(self) -> None:
-        return None
-
-    def inverse(self, z: Input, c: Coefficients) -> Value:
-        return z

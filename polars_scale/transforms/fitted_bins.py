@@ -1,6 +1,6 @@
 """Classes whose edges come from the data."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar
 
 import numpy as np
@@ -26,9 +26,12 @@ class FittedBins(Bins):
     """Whether a constant takes the first label, as it takes the low end of `min_max`."""
 
     n_bins: int
+    digits: int | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         self._check("n_bins", arguments.integer, 1, self.max_bins)
+        if self.digits is not None:
+            self._check("digits", arguments.integer, 1, 15)
         super().__post_init__()
 
     @property
@@ -42,9 +45,13 @@ class FittedBins(Bins):
     async def find_edges(self, sample: Sample, extremes: Extremes) -> Segments:
         await require_resolution(sample)
         edges = await self.candidates(sample, extremes)
+        if self.digits is not None:
+            edges = edges.like(decimals.rounded(edges.values, self.digits))
         compared = decimals.stored(edges.values, sample.precision)
         unfit = ~np.isfinite(compared) & (extremes.n > 0)[edges.groups]
-        useful = (compared > extremes.min[edges.groups]) | unfit
+        useful = (compared > extremes.min[edges.groups]) & (
+            compared <= extremes.max[edges.groups]
+        ) | unfit
         useful[1:] &= (compared[1:] != compared[:-1]) | (edges.positions[1:] == 0)
         constant = await sample.is_constant()
         edges = edges.like(decimals.as_typed(edges.values, sample.precision))

@@ -90,6 +90,30 @@ class Log1p(Transform):
 
 
 @dataclass(frozen=True, repr=False)
+class Asinh(Transform):
+    """asinh(x / scale)."""
+
+    name = "asinh"
+
+    scale: float = 1.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check("scale", arguments.positive)
+
+    def forward(self, x: Input, c: Coefficients) -> Value:
+        return ops.asinh(x / self.scale)
+
+    def inverse(self, z: Input, c: Coefficients) -> Value:
+        half = ops.exp(abs(z) * 0.5)  # exp(|z|) overflows a little before sinh(z) does.
+        large = where(z < 0, -0.5, 0.5) * half * half
+        return where(abs(z) < 700, (ops.expm1(z) - ops.expm1(-z)) * 0.5, large) * self.scale
+
+    def rounding_error(self, z: Value) -> Operand:
+        return _LOG_ERROR * abs(z)
+
+
+@dataclass(frozen=True, repr=False)
 class Power(Transform):
     """A power transform, perhaps standardized.
 

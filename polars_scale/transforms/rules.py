@@ -6,6 +6,8 @@ error or null, and a Float32 column is rounded after every step.
 
 import math
 import operator
+from collections.abc import Iterable
+from dataclasses import replace
 from functools import cached_property, lru_cache, reduce
 from typing import NamedTuple
 
@@ -15,9 +17,13 @@ from polars_scale.formula import graph
 from polars_scale.formula import operations as ops
 from polars_scale.formula.numpy_backend import Program
 from polars_scale.formula.operations import GROUP, Coefficients, Precision, Value, where
-from polars_scale.transforms.base import OR_NULL, Input, Transform
+from polars_scale.transforms.base import Input, Transform
 
-_NO_INVERSE = f"is outside the range of the transform and has no inverse; clip it first{OR_NULL}"
+OR_OUTSIDE = "pass outside='clip' or outside='null'"
+ENDS = "ends"
+"""The owner of the coefficients that a clipping inverse takes."""
+
+_NO_INVERSE = f"is outside the range of the transform and has no inverse; {OR_OUTSIDE}"
 _NEVER = ops.as_value(False)
 
 
@@ -72,7 +78,12 @@ class Formula:
 
 @lru_cache(256)
 def formula_of(
-    stages: tuple[Stage, ...], wide: tuple[bool, ...], *, inverse: bool, unfitted_raises: bool
+    stages: tuple[Stage, ...],
+    wide: tuple[bool, ...],
+    *,
+    inverse: bool,
+    unfitted_raises: bool,
+    clips: bool,
 ) -> Formula:
     """The formula of a chain. `wide` says of each column whether it may have a residual."""
     columns = []
@@ -81,6 +92,17 @@ def formula_of(
         columns.append(
             _Column(value, ops.named(("residual", place)) if is_wide else 0, value, value)
         )
+    if clips:
+        columns = [_clipping_inverse(stages, columns[0], unfitted_raises=unfitted_raises)]
+    else:
+        columns = _through(stages, columns, inverse=inverse, unfitted_raises=unfitted_raises)
+    return Formula([column.value for column in columns], [column.lost for column in columns])
+
+
+def _through(
+    stages: Iterable[Stage], columns: list[_Column], *, inverse: bool, unfitted_raises: bool
+) -> list[_Column]:
+    columns = list(columns)
     for number, stage in enumerate(stages):
         c = Coefficients(stage.coefficients, number)
         before = [columns[place] for place in stage.places]
@@ -89,7 +111,20 @@ def formula_of(
         after = [_inverse(stage, before[0], c)] if inverse else _forward(stage, before, c)
         for place, column in zip(stage.places, after, strict=True):
             columns[place] = column
-    return Formula([column.value for column in columns], [column.lost for column in columns])
+    return columns
+
+
+def _clipping_inverse(stages: tuple[Stage, ...], z: _Column, *, unfitted_raises: bool) -> _Column:
+    """The inverse, or a fitted extreme for a value that lies beyond it and has no inverse."""
+    c = Coefficients(("bottom", "top", "lowest", "highest"), ENDS)
+    lenient = (stage._replace(transform=replace(stage.transform, strict=False)) for stage in stages)
+    (tried,) = _through(lenient, [z], inverse=True, unfitted_raises=False)
+    is_low, is_high = z.value < c.lowest, (z.value > c.highest) & ~ops.is_missing(z.value)
+    is_clipped = where(is_low | is_high, ops.is_missing(tried.value), False)
+    rest = z._replace(value=where(is_clipped, math.nan, z.value))
+    (result,) = _through(stages, [rest], inverse=True, unfitted_raises=unfitted_raises)
+    end = ops.rounded(where(is_low, c.bottom, c.top), _output_precision(stages[-1], 0))
+    return result._replace(value=where(is_clipped, end, result.value))
 
 
 def _unless_unfitted(column: _Column, unfitted: Value, stage: Stage, *, raises: bool) -> _Column:
