@@ -1,5 +1,6 @@
 """The columns of a pandas DataFrame that a scaler uses, as Polars columns."""
 
+import sys
 from collections.abc import Collection
 from decimal import Decimal
 from numbers import Integral, Real
@@ -7,6 +8,17 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+
+
+def is_pandas(table: Any) -> bool:
+    """Whether it is a pandas DataFrame. This does not import pandas."""
+    return "pandas" in sys.modules and isinstance(table, sys.modules["pandas"].DataFrame)
+
+
+def feature_names(estimator: Any) -> list[str]:
+    """The names of the columns that an estimator was fitted on, or `x0`, `x1` and so on."""
+    places = range(getattr(estimator, "n_features_in_", 0))
+    return list(getattr(estimator, "feature_names_in_", (f"x{i}" for i in places)))
 
 
 def schema(table: Any, names: list[str]) -> pl.Schema:
