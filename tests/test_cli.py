@@ -54,6 +54,40 @@ def test_steps_without_columns_and_with_odd_names(command):
     ]
 
 
+def test_score_forecasts(command, frame):
+    days = frame.with_row_index("day").with_columns(cutoff=199, high=pl.col("p") + 4, size=2)
+    days[200:].write_csv("ahead.csv")
+    days.write_parquet("past.parquet")
+    line = "score ahead.csv --json --truth y --series g --order-by day --history 'past.*'"
+    line += " --season 2 --cutoff cutoff --prediction p"
+    options = {"series": "g", "order_by": "day", "history": days, "season": 2, "cutoff": "cutoff"}
+    for words, models, more in [
+        (
+            "--prediction high --level '' --level g --series-weights size --skip-leading-zeros "
+            "--baseline p --confidence 0.9 --n-resamples 50 --seed 1",
+            ["p", "high"],
+            {
+                "levels": [[], ["g"]],
+                "baseline": "p",
+                "confidence": 0.9,
+                "n_resamples": 50,
+                "seed": 1,
+            },
+        ),
+        (
+            "--quantile m 0.1 p --quantile m 0.9 high --metric scaled_pinball",
+            {"p": "p", "m": {0.1: "p", 0.9: "high"}},
+            {"metrics": "scaled_pinball"},
+        ),
+    ]:
+        expected = days[200:].metrics.forecast_report("y", models, **options, **more)
+        assert_frame_equal(
+            pl.DataFrame(json.loads(command(f"{line} {words}"))), expected.fill_nan(None)
+        )
+    assert "twice" in command(f"{line} --quantile p 0.5 p", 2)
+    assert "--prediction" in command("score ahead.csv --truth y", 2)
+
+
 def test_score_and_profile(command, frame):
     line = "score data.parquet --truth y --prediction p --prediction x --by g"
     line += " --metric mae --metric 'huber(delta=2)'"

@@ -31,15 +31,13 @@ from polars_scale.cli.options import (
     reads_files,
 )
 from polars_scale.cli.printing import describe_fit, plain, print_table, printable_json
+from polars_scale.cli.score import score
 from polars_scale.files.formats.registry import named_type, output_type
 from polars_scale.files.sources import partitions_of
 from polars_scale.fitted.fit import fit_table
 from polars_scale.fitted.groups import UNSEEN
-from polars_scale.reports.report import REPORT_MISSING
 from polars_scale.scheduler.rewrite import EXISTING
 from polars_scale.scheduler.table import Table
-from polars_scale.scores.formulas import FORMULAS
-from polars_scale.scores.metric import Metric
 from polars_scale.transforms.catalog import TRANSFORMS
 
 
@@ -181,47 +179,6 @@ def transform(
     sys.stdout.flush()
 
 
-@cli.command(epilog=f"Metrics: {', '.join(FORMULAS)}.")
-@FILES
-@click.option("--truth", required=True, metavar="COLUMN", help="The actual values.")
-@click.option(
-    "--prediction",
-    "predictions",
-    multiple=True,
-    required=True,
-    metavar="COLUMN",
-    help="A model's predictions. Repeat for more.",
-)
-@click.option(
-    "--metric",
-    "metrics",
-    multiple=True,
-    callback=checked_by(Metric.parse),
-    help="Such as mae or 'pinball(alpha=0.9)'. Repeat for more.",
-)
-@BY
-@click.option("--weights", metavar="COLUMN", help="How much each row counts.")
-@click.option(
-    "--missing",
-    type=click.Choice(REPORT_MISSING),
-    default="nan",
-    show_default=True,
-    help="A missing prediction makes its score NaN, or its row is dropped for that model or for "
-    "all (common).",
-)
-@JSON
-@reads_files
-def score(
-    files: Sequence[str], metrics: Sequence[str], as_json: bool, reading: Any, **options: Any
-) -> None:
-    """Print regression metrics for the predictions in FILES.
-
-    \b
-    polars-scale score predictions.csv --truth sales --prediction a --by store
-    """
-    print_table(ps.score(files, metrics=metrics or None, **options, **reading), as_json=as_json)
-
-
 @cli.command()
 @FILES
 @click.option("--column", "columns", multiple=True, help="Only this column. Repeat for more.")
@@ -252,6 +209,7 @@ def show(scaler: Path, as_json: bool) -> None:
 
 
 cli.add_command(export)
+cli.add_command(score)
 
 
 def run(arguments: Sequence[str]) -> int:

@@ -203,7 +203,7 @@ def _parsed(metrics: Metrics | None, naive: Naive | None) -> dict[str, Metric]:
     for _, metric in parsed:
         if metric.naive is not None and naive is None:
             raise ValueError(
-                f"{metric.name} is scaled by each series' history; use forecast_report, "
-                "with series=, order_by= and history="
+                f"{metric.name} is scaled by each series' past; pass history=, series= and "
+                "order_by= to forecast_report or ps.score"
             )
     return dict(parsed)
