@@ -30,6 +30,7 @@ def fit(
     unseen: Literal["raise", "global", "null"] = "raise",
     min_group_size: int = 1,
     fit_on: str | pl.Expr | None = None,
+    weights: str | pl.Expr | None = None,
     executor: Executor | None = None,
     progress: bool | None = None,
     read_options: Mapping[str, Any] | None = None,
@@ -51,8 +52,9 @@ def fit(
         A group with no fitted values in a column is unseen for that column.
     min_group_size
         A group with fewer fitted values in a column gets the statistics of all rows there.
-    fit_on
-        The rows to learn from, for every step that has no `fit_on` of its own.
+    fit_on, weights
+        The rows to learn from, and how many rows each counts as, for every step that does not
+        have its own. A row of zero or missing weight is left out.
     executor
         Runs the work on each partition, as Dask's `client.get_executor()` does.
     progress
@@ -75,6 +77,7 @@ def fit(
             unseen=unseen,
             min_group_size=min_group_size,
             fit_on=fit_on,
+            weights=weights,
         )
 
 
@@ -86,11 +89,12 @@ def fit_table(
     unseen: str,
     min_group_size: int,
     fit_on: str | pl.Expr | None = None,
+    weights: str | pl.Expr | None = None,
 ) -> Scaler:
     """`fit`, on a source that is already open."""
     arguments.choice("unseen", unseen, UNSEEN)
     min_group_size = arguments.integer("min_group_size", min_group_size, 1)
-    shared_rows = step_training(fit_on, None)
+    shared_rows = step_training(fit_on, weights)
     steps = [replace(step, training=shared_rows | step.training) for step in steps]
     items = [item for step in steps for item in step.columns]
     training = [expr for step in steps for expr in step.training.values()]

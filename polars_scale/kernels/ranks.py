@@ -39,6 +39,32 @@ def at_ranks(values: Array, ranks: Array) -> Array:
     return _by_sorting(buffers.copy(values), ranks) if found is None else found
 
 
+def at_masses(values: Array, masses: Array, positions: Array) -> Array:
+    """For each position, the least value whose cumulative mass is above it.
+
+    A fine histogram of the masses shows which cells hold the positions, and only those are sorted.
+    """
+    draw = _draw(values, min(len(values), 2000))
+    cells = Cells.spanning(draw[len(draw) // 400 : len(draw) - len(draw) // 400], 1 << 14)
+
+    def histogram(block: slice) -> Array:
+        totals = np.zeros(cells.size, np.int64)
+        np.add.at(totals, cells.clipped(values[block]), masses[block])
+        return totals
+
+    def kept_rows(block: slice) -> Array:
+        return np.flatnonzero(kept.take(cells.of(values[block]), mode="clip")) + int(block.start)
+
+    totals = np.sum(in_parallel(histogram, blocks(len(values))), axis=0)
+    home = totals.cumsum().searchsorted(positions, "right")
+    kept = np.zeros(cells.size, bool)
+    kept[home] = True
+    rows = np.concatenate(in_parallel(kept_rows, blocks(len(values))))
+    rows = rows[values[rows].argsort()]
+    inside = positions - (totals * ~kept).cumsum()[home]
+    return np.asarray(values[rows[masses[rows].cumsum().searchsorted(inside, "right")]])
+
+
 def around(values: Array, levels: Array) -> Shortlist | None:
     """The values near where a draw has a few quantiles, if that saves time. NaN is left out."""
     if not 0 < len(levels) <= _FEW_RANKS or len(values) < 2 * BLOCK or _has_ties(values):

@@ -195,9 +195,9 @@ class Segments:
         residual = None if self.residual is None else self.residual[block]
         return Rows(self.values[block], self.groups_in(block), residual, self.precision)
 
-    def map(self, formula: Callable[[Rows], Array]) -> Segments:
+    def map(self, formula: Callable[[Rows], Array], dtype: Any = np.float64) -> Segments:
         """`formula` of every row."""
-        result = buffers.empty(len(self.values))
+        result = buffers.empty(len(self.values), dtype)
 
         def fill(block: slice) -> None:
             result[block] = formula(self.rows(block))

@@ -46,28 +46,33 @@ async def kmeans_edges(sample: Sample, extremes: Extremes, k: int) -> Segments:
 
 async def _fine_edges(sample: Sample, extremes: Extremes, size: int) -> Segments:
     """Every value of a small group; else even steps in rank and in value, and dense tails."""
-    n = await sample.count()
+    n = await sample.size()
     large = n > 3 * size
-    places = Segments(np.empty(0), offsets_of(np.where(large, 2 * size, n)))
-    group, step = places.groups, places.positions
-    last = n[group] - 1
+    every = Segments(np.empty(0), offsets_of(np.where(large, 0, await sample.count())))
+    places = Segments(np.empty(0), offsets_of(large * 2 * size))
+    step, last = places.positions, np.ceil(n[places.groups] - 1.0)
     from_end = np.rint(last ** (step % (size // 2) / (size // 2)))
     ranks = np.select(
-        [~large[group], step < size, step < size + size // 2],
-        [step, step * last // size, from_end],
+        [step < size, step < size + size // 2],
+        [step * last // size, from_end],
         last + 1 - from_end,
     )
-    by_rank = await sample.order_statistics(places.like(ranks.astype(np.int64)))
+    of_small = by_rank = np.empty(0)
+    if every.lengths.any():
+        of_small = await sample.order_statistics(every.like(every.positions))
+    if large.any():
+        by_rank = await sample.at_ranks(places.like(ranks))
     wide = np.flatnonzero(large)
     by_value = between(extremes.min[wide, None], extremes.max[wide, None], np.arange(size) / size)
-    values, groups = np.append(by_rank, by_value), np.append(group, np.repeat(wide, size))
+    values = np.concatenate([of_small, by_rank, by_value.ravel()])
+    groups = np.concatenate([every.groups, places.groups, np.repeat(wide, size)])
     return Segments.from_groups(values, groups, sample.n_groups).sorted.distinct()
 
 
 def _centres(edges: Segments, tally: Array) -> Segments:
-    """The mean of each class that has values, weighted by its count."""
-    counts, sums = tally
-    return Segments(sums / counts, class_offsets(edges), counts).keep(counts > 0)
+    """The mean of each class that has values, with the weight of those values."""
+    counts, weights, sums = tally
+    return Segments(sums / weights, class_offsets(edges), weights).keep(counts > 0)
 
 
 def _halfway(centres: Segments) -> tuple[Segments, Array]:

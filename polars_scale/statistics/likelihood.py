@@ -9,7 +9,7 @@ from polars_scale.formula.numpy_backend import on_rows
 from polars_scale.kernels.rows import Array, Rows, Term
 from polars_scale.statistics import power_curves as power
 from polars_scale.statistics.power_curves import BoxCoxFamily
-from polars_scale.statistics.requests import Extremes, Sums
+from polars_scale.statistics.requests import Extremes
 from polars_scale.statistics.sample import Sample
 
 # How far, as a logarithm, the slope may fall at an extreme before its output no longer inverts.
@@ -20,13 +20,13 @@ _MOST_STEPS, _TOLERANCE = 200, 1e-7
 async def find_pivot(sample: Sample, family: BoxCoxFamily, extremes: Extremes) -> Array:
     """The point at the mean logarithmic distance: the geometric mean, for Box-Cox."""
     origin = family.about(np.array([family.origin]))
-    total = await sample.ask(Sums(partial(_from_origin, family, origin)))
-    middle = on_rows(family.locate, origin, Rows(total[0] / extremes.n))
+    distance = await sample.mean(partial(_from_origin, family, origin))
+    middle = on_rows(family.locate, origin, Rows(distance))
     return np.asarray(middle.clip(extremes.min, extremes.max) + family.shift)
 
 
-def _from_origin(family: BoxCoxFamily, origin: dict[str, Array], x: Rows) -> list[Array]:
-    return [on_rows(family.distance, origin, Rows(x.values))]
+def _from_origin(family: BoxCoxFamily, origin: dict[str, Array], x: Rows) -> Array:
+    return on_rows(family.distance, origin, Rows(x.values))
 
 
 def invertible_range(
@@ -69,7 +69,7 @@ async def best_lambda(
     about = family.about(pivot)
     below, above = _reach(family, about, extremes)
     reach, side = np.maximum(below, above), about["side"]
-    span = _Span(extremes.n, reach, above / reach, -below / reach, about["kink"] / reach)
+    span = _Span(reach, above / reach, -below / reach, about["kink"] / reach)
     low, high = np.sort([power.rate_of(limit, side) * reach for limit in limits], axis=0)
     # Keep the exponential finite at the end that it stretches.
     high = np.minimum(high, 700 / span.top)
@@ -83,7 +83,6 @@ async def best_lambda(
 class _Span(NamedTuple):
     """Distances in units of `reach`, and rates inversely, so that every magnitude looks alike."""
 
-    n: Array
     reach: Array
     top: Array
     bottom: Array
@@ -115,7 +114,7 @@ async def _climb(
         stretch = np.maximum(rate * span.top, rate * span.bottom - relief)
         shrink = np.exp(-stretch) if (stretch > 100).any() else None
         terms = partial(_terms, span.reach, np.where(active, rate, rate[active][0]), kink, shrink)
-        means = await distances.ask(Sums(terms, active)) / span.n
+        means = await distances.means(terms, active)
         slope, curvature = _derivatives(means)
         rising = slope > 0
         low, low_tried = np.where(rising, low, rate), low_tried | ~rising

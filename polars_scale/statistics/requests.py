@@ -215,11 +215,14 @@ class Sums(Additive):
 
 
 class Tally(Additive):
-    """The count (first row) and the sum (second row) of the values in each left-closed class."""
+    """Three rows: the count, the weight and the weighted sum of each left-closed bin."""
 
     def __init__(self, edges: Segments) -> None:
         self.edges = edges
 
     def summarize(self, batch: Segments) -> Array:
         classes = split(batch, self.edges)
-        return np.array([classes.lengths, classes.reduce(np.add)])
+        terms = (
+            classes if classes.weights is None else classes.like(classes.values * classes.weights)
+        )
+        return np.array([classes.lengths, total_weight(classes), terms.reduce(np.add)])

@@ -8,15 +8,16 @@ shares with every other column.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Callable, Coroutine, Iterable, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 
+from polars_scale.errors import DataError
 from polars_scale.kernels.noise import is_noise
-from polars_scale.kernels.ranks import Shortlist, around, at_ranks, few_of
-from polars_scale.kernels.rows import Array, Rows
+from polars_scale.kernels.ranks import Shortlist, around, at_masses, at_ranks
+from polars_scale.kernels.rows import Array, Rows, Term
 from polars_scale.kernels.segments import Segments
 from polars_scale.kernels.threads import in_parallel
 from polars_scale.statistics import selection
@@ -31,7 +32,7 @@ from polars_scale.statistics.requests import (
     Sums,
     TotalWeight,
 )
-from polars_scale.statistics.selection import CensusRequest
+from polars_scale.statistics.selection import Unit
 
 Result = TypeVar("Result")
 Formula = Callable[[Rows], Array]
@@ -39,6 +40,8 @@ Task = Callable[["Sample"], Coroutine[Any, Any, Any]]
 
 _TOTAL_MASS = 2**61
 _LONG_GROUP = 10_000
+_SLACK = 2.0**-45
+"""The share of their total by which weights such as 0.1 may fail to add up."""
 
 
 def finish(task: Coroutine[Any, Any, Result]) -> Result:
@@ -74,11 +77,19 @@ class BasicSample(ABC):
 
     @abstractmethod
     async def order_statistics(self, ranks: Segments) -> Array:
-        """The value at each rank, counted from 0 in its group. NaN in an empty group."""
+        """The value at each rank, counted in rows from 0 in its group. NaN in an empty group."""
 
     @abstractmethod
     def minus(self, origin: Array) -> BasicSample:
         """The values less a per-group origin, with nothing lost on wide integers."""
+
+    async def size(self) -> Array:
+        """How many rows each group stands for, if weights count rows."""
+        return await self.count()
+
+    async def at_ranks(self, ranks: Segments) -> Array:
+        """The value at each whole rank below `size`: the first whose cumulative weight is more."""
+        return await self.order_statistics(ranks.like(ranks.values.astype(np.int64)))
 
     def denoised(self, spread: Array, centre: Array) -> Array:
         """The spread, or 0 where it is only rounding noise."""
@@ -91,7 +102,7 @@ class BasicSample(ABC):
 
     async def quantiles(self, levels: Sequence[float] | Array) -> Array:
         """Exact, linearly interpolated quantiles: a row a level, a column a group."""
-        places = np.multiply.outer(np.maximum(await self.count() - 1, 0), levels)
+        places = np.multiply.outer(np.maximum(await self.size() - 1, 0), levels)
         values = await self.interpolate(Segments.from_matrix(places))
         return values.reshape(places.shape).T
 
@@ -99,8 +110,8 @@ class BasicSample(ABC):
         """The value at each fractional rank."""
         nearest = np.rint(places.values)
         place = np.where(np.abs(places.values - nearest) <= 4e-16 * nearest, nearest, places.values)
-        ranks = np.stack([np.floor(place), np.ceil(place)], axis=1).astype(np.int64)
-        pairs = await self.order_statistics(Segments(ranks.ravel(), 2 * places.offsets))
+        ranks = np.stack([np.floor(place), np.ceil(place)], axis=1)
+        pairs = await self.at_ranks(Segments(ranks.ravel(), 2 * places.offsets))
         return between(pairs[::2], pairs[1::2], place - ranks[:, 0])
 
 
@@ -122,6 +133,7 @@ class Sample(BasicSample):
     def __init__(self, n_groups: int) -> None:
         self.n_groups = n_groups
         self._extremes: Extremes | None = None
+        self._weight: Array | None = None
 
     @abstractmethod
     async def ask(self, request: Request[Summary]) -> Summary:
@@ -136,8 +148,8 @@ class Sample(BasicSample):
         """The same column, in which every group outside a mask is empty."""
 
     @abstractmethod
-    async def select(self, positions: Segments, unit: Array | None) -> Array:
-        """The value at each rank or, with the mass of a `unit` of weight, at each mass."""
+    async def select(self, positions: Segments, unit: Unit | None) -> Array:
+        """The value at each rank or, with a `unit` of weight, at each mass."""
 
     def expect_tallies(self) -> None:
         """A hint that the values will be counted in classes many times."""
@@ -159,8 +171,43 @@ class Sample(BasicSample):
 
     async def mean(self, formula: Formula) -> Array:
         """The weighted mean of a formula's results, through which NaN spreads."""
-        (total,), weight = await self.ask(Both(Sums(partial(_alone, formula)), TotalWeight()))
-        return np.asarray(total / weight)
+        return np.asarray((await self.means(partial(_alone, formula)))[0])
+
+    async def means(
+        self, terms: Callable[[Rows], Iterable[Term]], wanted: Array | None = None
+    ) -> Array:
+        """The weighted mean of each term: a row a term, a column a group. See `Sums`."""
+        totals, weight = await self.ask(Both(Sums(terms, wanted), TotalWeight()))
+        return np.asarray(totals / weight)
+
+    async def total_weight(self) -> Array:
+        """The sum of each group's weights."""
+        if self._weight is None:
+            self._weight = await self.ask(TotalWeight())
+        return self._weight
+
+    async def size(self) -> Array:
+        """The total weight, but at least the count, so that shares work as weights too."""
+        count = await self.count()
+        if not self.weighted:
+            return count
+        weight = await self.total_weight()
+        if np.isinf(weight).any():
+            raise DataError("the sum of the weights overflows; divide them by a constant first")
+        whole = np.rint(weight)
+        return np.maximum(np.where(np.abs(weight - whole) <= _SLACK * whole, whole, weight), count)
+
+    async def at_ranks(self, ranks: Segments) -> Array:
+        if not self.weighted:
+            return await super().at_ranks(ranks)
+        count, size, group = await self.count(), await self.size(), ranks.groups
+        # A rank's mass is a power of two, so whole weights are not rounded.
+        mass = np.ldexp(float(_TOTAL_MASS), -np.frexp(size)[1])
+        unit = Unit(np.minimum(await self.total_weight() / count, 1), mass)
+        slack = _SLACK * _TOTAL_MASS
+        last = size * mass - 2 * slack - count  # Rounding takes less than 1 from each mass.
+        masses = np.minimum(ranks.values * mass[group] + slack, last[group])
+        return await self.select(ranks.like(masses.astype(np.int64)), unit)
 
     async def order_statistics(self, ranks: Segments) -> Array:
         return await self.select(ranks, None)
@@ -169,11 +216,9 @@ class Sample(BasicSample):
         """The mean of the least and the greatest value that split the weight at `level`."""
         unit, total = None, await self.count()
         if self.weighted:
-            unit, total = (
-                _TOTAL_MASS / await self.ask(TotalWeight()),
-                np.full_like(total, _TOTAL_MASS),
-            )
-        slack = np.maximum(total, 1) * 2.0**-45  # weights such as 0.1 do not add up exactly
+            total = np.full_like(total, _TOTAL_MASS)
+            unit = Unit(await self.total_weight(), total)
+        slack = np.maximum(total, 1) * _SLACK
         masses = np.array([level * total - slack, level * total + slack]).clip(0, total - slack)
         pairs = await self.select(Segments.from_matrix(masses.T.astype(np.int64)), unit)
         return between(pairs[::2], pairs[1::2], 0.5)
@@ -226,20 +271,20 @@ class MemorySample(Sample):
 
     async def quantiles(self, levels: Sequence[float] | Array) -> Array:
         """One read of a long column can give both its count and the values near the quantiles."""
-        if self.n_groups == 1:
+        if self.n_groups == 1 and not self.weighted:
             self._shortlist = around(self._data.values, np.asarray(levels))
         return await super().quantiles(levels)
 
-    async def select(self, positions: Segments, unit: Array | None) -> Array:
+    async def select(self, positions: Segments, unit: Unit | None) -> Array:
         near = self._shortlist if unit is None else None
         if near and len(near.values) and (found := near.at(positions.values)) is not None:
             return found
-        data = selection.with_masses(self._present, unit)
-        is_long = len(data.values) > _LONG_GROUP * data.n_groups * (1 if unit is None else 20)
+        data = self._present
+        is_long = len(data.values) > _LONG_GROUP * data.n_groups * (1 if unit is None else 3)
         if is_long and not data.is_sorted:
-            of_group = partial(_without_sorting, data, positions)
+            of_group = partial(_without_sorting, selection.with_masses(data, unit), positions)
             return np.concatenate(in_parallel(of_group, range(data.n_groups)))
-        ordered = data.sorted
+        ordered = selection.with_masses(data.sorted, unit)
         group = positions.groups
         index = selection.index_at(ordered, positions.values, group)
         if not len(data.values):
@@ -255,7 +300,4 @@ def _without_sorting(data: Segments, positions: Segments, group: int) -> Array:
         return np.full(len(ranks), np.nan)
     if data.weights is None:
         return at_ranks(values, ranks)
-    sample = MemorySample(Segments(values, None, data.weights[rows]))
-    request = CensusRequest.first(1, few_of(len(values)), np.ones(1))
-    census = finish(sample.ask(request))
-    return finish(selection.select(sample.ask, request, census, Segments(ranks), len(values)))
+    return at_masses(values, data.weights[rows], ranks)

@@ -16,13 +16,25 @@ import numpy as np
 from polars_scale.errors import DataError
 from polars_scale.kernels.indices import offsets_of, ranges
 from polars_scale.kernels.ranks import few_of, sift
-from polars_scale.kernels.rows import Array, Runs, at
+from polars_scale.kernels.rows import Array, Rows
 from polars_scale.kernels.search import class_offsets, search, split
 from polars_scale.kernels.segments import Segments
 from polars_scale.statistics.requests import Request
 
 _SIGMAS = 3.7
 _FEW_EDGES = 16
+_EVEN_CUTS = 64
+
+
+class Unit(NamedTuple):
+    """Per group: a weight, and the mass that stands for it. Masses are integers."""
+
+    weight: Array
+    mass: Array
+
+    def masses(self, weights: Rows) -> Array:
+        """The mass of each weight."""
+        return np.asarray(np.rint(weights.values / weights.at(self.weight) * weights.at(self.mass)))
 
 
 class Census(NamedTuple):
@@ -42,14 +54,14 @@ class CensusRequest(Request[Census]):
     wanted: Array
     budget: int
     rate: float = 1.0
-    unit: Array | None = None
-    """Per group: the integer mass of weight 1. Without it, each value has mass 1."""
+    unit: Unit | None = None
+    """Without it, each value has mass 1."""
     is_first: bool = False
     frugal: bool = False
     """Whether to draw far fewer values than there are, even if all would fit the budget."""
 
     @classmethod
-    def first(cls, n_groups: int, budget: int, unit: Array | None = None) -> CensusRequest:
+    def first(cls, n_groups: int, budget: int, unit: Unit | None = None) -> CensusRequest:
         """One class a group."""
         no_edges = Segments(np.empty(0), np.zeros(n_groups + 1, np.int64))
         return cls(no_edges, np.ones(n_groups, bool), budget, unit=unit, is_first=True)
@@ -93,15 +105,11 @@ class CensusRequest(Request[Census]):
         return Census(counts, masses, draws, rate)
 
 
-def with_masses(batch: Segments, unit: Array | None) -> Segments:
+def with_masses(batch: Segments, unit: Unit | None) -> Segments:
     """Weights as integers, whose sums are exact in any order."""
     if unit is None or batch.weights is None:
         return batch if batch.weights is None else Segments(batch.values, batch.offsets)
-    if batch.weights.dtype.kind == "i":
-        return batch
-    masses = np.rint(
-        batch.weights * at(unit, 0 if len(unit) == 1 else Runs(0, batch.lengths))
-    ).astype(np.int64)
+    masses = batch.like(batch.weights).map(unit.masses, np.int64).values
     return Segments(batch.values, batch.offsets, masses)
 
 
@@ -213,6 +221,14 @@ def _narrow(request: CensusRequest, drawn: Segments, to: _Targets, budget: int) 
         back = (ranges(np.zeros_like(n_cuts), n_cuts) * np.repeat(stride, n_cuts)).astype(np.int64)
         mark = np.append(mark, np.repeat(start + last - 1, n_cuts) - back)
         owner = np.append(owner, np.repeat(to.group, n_cuts))
+    if drawn.weights is not None and not request.is_first:
+        # A heavy row outside the subsample misleads the window. Even cuts still narrow the search.
+        homes, one = np.unique(to.home, return_index=True)
+        n_cuts = np.minimum(drawn.lengths[homes] // 8, _EVEN_CUTS)
+        cut = Segments(np.empty(0), offsets_of(n_cuts))
+        own = one[cut.groups]
+        mark = np.append(mark, start[own] + cut.positions * size[own] // n_cuts[cut.groups])
+        owner = np.append(owner, to.group[own])
     value = padded[mark]
     tied = (value == padded[mark + 1]) | (value == padded[mark - 1])  # gets a class of its own
 

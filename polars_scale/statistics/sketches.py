@@ -37,7 +37,7 @@ async def condense(sample: Sample, family: BoxCoxFamily, extremes: Extremes) -> 
 
 
 class _Sketch(Additive):
-    """The count and three moments of the values in each bin of float bits."""
+    """The weight and three moments of the values in each bin of float bits."""
 
     def __init__(self, family: BoxCoxFamily, first_bin: Array, shift: Array) -> None:
         self.family, self.first_bin, self.shift = family, first_bin, shift
@@ -53,9 +53,11 @@ class _Sketch(Additive):
             bins = bits >> x.at(self.shift)
             bins += x.at(base - start)
             place = (bits & x.at(mask)) * x.at(width)
-            square = place * place
+            weight = None if batch.weights is None else batch.weights[block]
+            linear = place if weight is None else place * weight
+            square = linear * place
             return start, [
-                np.bincount(bins, term) for term in (None, place, square, square * place)
+                np.bincount(bins, term) for term in (weight, linear, square, square * place)
             ]
 
         totals = np.zeros((4, batch.n_groups * _BINS))
@@ -64,10 +66,10 @@ class _Sketch(Additive):
         return totals
 
     def points(self, totals: Array) -> Segments:
-        """The two Gauss points of each bin: they share its count and three moments."""
+        """The two Gauss points of each bin: they share its weight and three moments."""
         used = np.flatnonzero(totals[0])
-        count, group = totals[0, used], used // _BINS
-        mean, square, cube = totals[1:, used] / count
+        weight, group = totals[0, used], used // _BINS
+        mean, square, cube = totals[1:, used] / weight
         variance = np.maximum(square - mean**2, 0)
         third = cube - 3 * mean * variance - mean**3
         lean = np.where(variance > 1e-12, third / variance, 0).clip(-1, 1) / 2
@@ -76,6 +78,6 @@ class _Sketch(Additive):
         bins = used % _BINS + self.first_bin[group]
         low, high = (self.family.from_bits((bins + i) << self.shift[group]) for i in (0, 1))
         values = low + (high - low) * (mean + lean + np.array([-reach, reach]))
-        weights = count * np.array([1 - upper_share, upper_share])
+        weights = weight * np.array([1 - upper_share, upper_share])
         offsets = 2 * np.searchsorted(group, np.arange(len(self.shift) + 1))
         return Segments(values.T.ravel(), offsets, weights.T.ravel())

@@ -14,9 +14,9 @@ from polars_scale.kernels.ranks import few_of
 from polars_scale.kernels.rows import Array
 from polars_scale.kernels.segments import Segments
 from polars_scale.statistics import selection
-from polars_scale.statistics.requests import AllValues, Both, Request, Summary
+from polars_scale.statistics.requests import AllValues, Both, Request, Summary, TotalWeight
 from polars_scale.statistics.sample import Formula, MemorySample, Sample
-from polars_scale.statistics.selection import Census, CensusRequest
+from polars_scale.statistics.selection import Census, CensusRequest, Unit
 
 Change = Callable[[Segments], Segments]
 
@@ -110,14 +110,16 @@ class StreamedSample(Sample):
         """One pass is often enough, if it also looks where the first rows have these quantiles."""
         if self.n_groups == 1 and 0 < len(levels) <= 5 and self._survey is None and not self._sent:
             pilot = await self.ask(CensusRequest.first(1, self._budget), first_rows_only=True)
-            guess = selection.guess(pilot, np.asarray(levels), self._budget)
+            guess = (
+                None if self.weighted else selection.guess(pilot, np.asarray(levels), self._budget)
+            )
             del pilot
             if guess is not None:
                 self._survey, census = await self.ask(Both(self._survey_request(None), guess))
                 self._guess = guess, census
         return await super().quantiles(levels)
 
-    async def select(self, positions: Segments, unit: Array | None) -> Array:
+    async def select(self, positions: Segments, unit: Unit | None) -> Array:
         start, self._guess = self._guess, None
         if unit is not None:
             start = self._survey_request(unit), await self.ask(self._survey_request(unit))
@@ -127,12 +129,14 @@ class StreamedSample(Sample):
         budget = min(self._budget, few) if self._sent else self._budget
         return await selection.select(self.ask, *start, positions, budget)
 
-    def _survey_request(self, unit: Array | None) -> CensusRequest:
+    def _survey_request(self, unit: Unit | None) -> CensusRequest:
         return replace(
             CensusRequest.first(self.n_groups, self._budget // 2, unit), frugal=self._sent
         )
 
     async def _surveyed(self) -> Census:
         if self._survey is None:
-            self._survey = await self.ask(self._survey_request(None))
+            self._survey, self._weight = await self.ask(
+                Both(self._survey_request(None), TotalWeight())
+            )
         return self._survey
