@@ -104,6 +104,15 @@ def test_summaries_hold_the_extremes_of_the_entry_that_each_group_uses(source):
     assert "min" not in scaler.stats.filter(step="box_cox")["statistic"]
 
 
+@pytest.mark.parametrize("source", [pl.DataFrame, pl.LazyFrame])
+def test_the_first_statistics_of_a_chain_come_with_its_finite_extremes(source):
+    frame = source({"x": [1.0, 10, 100, 1000, 1e4, float("inf")], "y": range(6)})
+    x = ps.step("x")
+    scaler = ps.fit(frame, x.log(10), x.winsorize(0.2, 0.6), x.standard(), ps.step("y").robust())
+    summaries = [step["summaries"] for step in json.loads(scaler.to_json())["scaler"]["steps"]]
+    assert summaries == [{}, {"min": [0], "max": [4]}, {}, {}]
+
+
 def test_options_that_a_fit_refuses_still_load():
     frame = pl.DataFrame({"x": [0] * 8 + [5, 900], "y": range(10)})
     steps = ps.step("x").bin_quantile(4, output="label"), ps.step("y").winsorize(0, 2 / 3)

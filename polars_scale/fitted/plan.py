@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from contextlib import suppress
 from functools import cache, partial
 from itertools import groupby
@@ -16,13 +17,14 @@ from polars_scale.errors import DataError
 from polars_scale.fitted.eager import SHORT, scale_columns
 from polars_scale.fitted.fallbacks import TOO_FEW
 from polars_scale.fitted.routes import Route
-from polars_scale.fitted.steps import FittedStep, Step, summary_names
-from polars_scale.kernels.rows import Group
+from polars_scale.fitted.steps import ENDS, FittedStep, Step
+from polars_scale.kernels.rows import Group, Rows
 from polars_scale.keys import KeyIndex
 from polars_scale.scheduler.passes import Stream, learn
 from polars_scale.scheduler.table import Table
 from polars_scale.statistics.sample import Sample
-from polars_scale.transforms.base import Statistics, Transform
+from polars_scale.transforms.base import Statistics
+from polars_scale.transforms.bins import Bins
 from polars_scale.transforms.learning import concatenated, learn_statistics
 from polars_scale.transforms.power import BoxCox, Power
 from polars_scale.transforms.query import check_role
@@ -41,11 +43,13 @@ class Planned(NamedTuple):
     wave: int
     held_out: dict[str, list[Step]]
     """For each column: the earlier steps whose `fit_on` this one must stay within."""
+    keeps_ends: bool
+    """Whether to keep the extremes, for an inverse that clips to the fitted range."""
 
     def fitted(self, learned: Statistics) -> FittedStep:
         """The step with its statistics and summaries."""
         transform = self.step.transform
-        summaries = {name: learned[name] for name in summary_names(transform)}
+        summaries = {name: learned[name] for name in ENDS if self.keeps_ends}
         apart = summaries.keys() - transform.statistic_names
         statistics = {name: value for name, value in learned.items() if name not in apart}
         return FittedStep(transform, self.columns, self.vector, statistics, summaries)
@@ -75,8 +79,11 @@ def plan_steps(
     """Resolve the columns, check every type, and order the work."""
     types, plan = dict(schema), []
     ready_at: dict[str, int] = {}
+    measured: set[str] = set()
     holding_out: dict[str, list[Step]] = {}
-    for step, names in zip(steps, chosen_columns(steps, schema, keys, skipped), strict=True):
+    chosen = chosen_columns(steps, schema, keys, skipped)
+    n_steps = Counter(name for names in chosen for name in names)
+    for step, names in zip(steps, chosen, strict=True):
         transform, fit_on = step.transform, step.training.get("fit_on")
         vector = transform.vector_of({name: types[name] for name in names})
         wave = max(ready_at.get(name, 0) for name in names)
@@ -89,7 +96,13 @@ def plan_steps(
             for name in names
             if name in holding_out
         }
-        plan.append(Planned(step, names, [types[name] for name in names], vector, wave, held_out))
+        keeps_ends = bool(transform.statistic_names) and (
+            isinstance(transform, Power | Bins)
+            or any(n_steps[name] > 1 and name not in measured for name in names)
+        )
+        measured.update(names if transform.statistic_names else ())
+        own_types = [types[name] for name in names]
+        plan.append(Planned(step, names, own_types, vector, wave, held_out, keeps_ends))
         after = {name: transform.scaled_type(name, types[name]) for name in vector}
         types |= {
             name: after.get(name) or transform.output_type(name, types[name]) for name in names
@@ -155,7 +168,7 @@ def _learn_wave(
     numbers = [name for name in columns if is_number(schema[name])]
     parts = list(zip(items, routes, runs, strict=True))
     tasks = [
-        partial(_learn_groups, item.step.transform, run[0], min_group_size)
+        partial(_learn_groups, item, run[0], min_group_size)
         for item, _, own in parts
         for run in own
     ]
@@ -164,26 +177,30 @@ def _learn_wave(
     return [concatenated([next(results) for _ in own]) for own in runs]
 
 
-async def _learn_groups(
-    transform: Transform, column: str, min_size: int, sample: Sample
-) -> Statistics:
+async def _learn_groups(item: Planned, column: str, min_size: int, sample: Sample) -> Statistics:
     """The statistics of the groups that have at least `min_size` values. Others get none."""
     if min_size == 1:
-        return await _learn(transform, sample, column)
+        return await _learn(item, sample, column)
     count = (await sample.extremes()).n
-    statistics = await _learn(transform, sample.only(count >= min_size), column)
+    statistics = await _learn(item, sample.only(count >= min_size), column)
     count = np.where(count >= min_size, statistics["count"], count)
     too_few = (count > 0) & (count < min_size)
     return statistics | {"count": np.where(too_few, 0, count), TOO_FEW: too_few}
 
 
-async def _learn(transform: Transform, sample: Sample, column: str) -> Statistics:
+async def _learn(item: Planned, sample: Sample, column: str) -> Statistics:
+    """The statistics, and the ends if the step keeps them."""
+    transform = item.step.transform
+    if item.keeps_ends:
+        sample.expect_extremes()
     statistics = await learn_statistics(transform, sample, column)
-    if not isinstance(transform, Power):
+    if not item.keeps_ends or "min" in statistics:
         return statistics
     count, low, high = await sample.extremes()
     if isinstance(transform, BoxCox) and (count > statistics["count"]).any():
         _, low, high = await sample.map(transform._inside).extremes()
+    elif np.isinf([low, high]).any():
+        low, high = np.nan_to_num((await sample.map(Rows.finite).extremes())[1:])
     return statistics | {"min": low, "max": high}
 
 

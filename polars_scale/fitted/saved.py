@@ -12,7 +12,7 @@ from polars_scale import arguments
 from polars_scale.errors import SavedScalerError
 from polars_scale.fitted import document
 from polars_scale.fitted.groups import UNSEEN, Groups
-from polars_scale.fitted.steps import FittedStep, summary_names
+from polars_scale.fitted.steps import ENDS, FittedStep
 from polars_scale.kernels.indices import offsets_of
 from polars_scale.kernels.rows import Array
 from polars_scale.kernels.segments import Segments
@@ -128,7 +128,7 @@ def _read_step(entry: Any, n_rows: int) -> FittedStep:
     _expect(len(allowed.intersection(vector)) == len(vector), f"{name} has a wrong vector")
     length = n_rows * len(columns)
     statistics = _read_statistics(transform, saved, length)
-    _members(kept, **dict.fromkeys(summary_names(transform) if kept else (), list))
+    _members(kept, **dict.fromkeys(ENDS if kept else (), list))
     summaries = {key: _read_numbers(key, values, length) for key, values in kept.items()}
     _expect(are_finite(statistics | summaries), f"a summary of {name} is missing or not finite")
     return FittedStep(transform, columns, vector, statistics, summaries)

@@ -9,10 +9,10 @@ import numpy as np
 import polars as pl
 
 from polars_scale.transforms.base import Statistics, Transform
-from polars_scale.transforms.bins import Bins
 from polars_scale.transforms.learning import of_groups
-from polars_scale.transforms.power import Power
 from polars_scale.transforms.query import training_exprs
+
+ENDS = ("min", "max")
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,12 +35,6 @@ def step_training(fit_on: object, weights: object) -> dict[str, pl.Expr]:
     return training_exprs(fit_on, weights)
 
 
-def summary_names(transform: Transform) -> tuple[str, ...]:
-    """What a fit keeps beside the statistics, for an inverse that clips to the fitted range."""
-    has_ends = isinstance(transform, Power | Bins) and transform.statistic_names
-    return ("min", "max") if has_ends else ()
-
-
 @dataclass(frozen=True, eq=False)
 class FittedStep:
     """A transform on named columns. Its statistics hold the groups of each column in turn.
@@ -53,7 +47,7 @@ class FittedStep:
     vector: list[str]
     statistics: Statistics
     summaries: Statistics = field(default_factory=dict)
-    """For power transforms and bins: the "min" and "max" that each entry was fitted on."""
+    """The `ENDS` of the values that each entry was fitted on, if an inverse may clip to them."""
 
     @property
     def n_groups(self) -> int:

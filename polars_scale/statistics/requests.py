@@ -40,6 +40,7 @@ class Both(Request[tuple[Any, Any]]):
 
     def __init__(self, first: Request[Any], second: Request[Any]) -> None:
         self.first, self.second = first, second
+        self.skips_nan = first.skips_nan and second.skips_nan
 
     def summarize(self, batch: Segments) -> tuple[Any, Any]:
         return self.first.summarize(batch), self.second.summarize(batch)

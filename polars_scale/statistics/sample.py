@@ -151,6 +151,9 @@ class Sample(BasicSample):
     async def select(self, positions: Segments, unit: Unit | None) -> Array:
         """The value at each rank or, with a `unit` of weight, at each mass."""
 
+    def expect_extremes(self) -> None:
+        """A hint that the extremes will be needed, so that they take no pass of their own."""
+
     def expect_tallies(self) -> None:
         """A hint that the values will be counted in classes many times."""
 

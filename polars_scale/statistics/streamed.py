@@ -14,7 +14,14 @@ from polars_scale.kernels.ranks import few_of
 from polars_scale.kernels.rows import Array
 from polars_scale.kernels.segments import Segments
 from polars_scale.statistics import selection
-from polars_scale.statistics.requests import AllValues, Both, Request, Summary, TotalWeight
+from polars_scale.statistics.requests import (
+    AllValues,
+    Both,
+    ExtremesRequest,
+    Request,
+    Summary,
+    TotalWeight,
+)
 from polars_scale.statistics.sample import Formula, MemorySample, Sample
 from polars_scale.statistics.selection import Census, CensusRequest, Unit
 
@@ -77,15 +84,24 @@ class StreamedSample(Sample):
     ) -> None:
         super().__init__(n_groups)
         self._budget, self._stream, self._changes = budget, stream, changes
-        self._sent = sent
+        self._sent, self._expects_extremes = sent, False
         self._survey: Census | None = None
         self._guess: tuple[CensusRequest, Census] | None = None
 
     async def ask(self, request: Request[Summary], *, first_rows_only: bool = False) -> Summary:
+        summary: Summary
+        if self._expects_extremes and not first_rows_only:
+            self._expects_extremes = False
+            if self._extremes is None and not isinstance(request, ExtremesRequest):
+                summary, self._extremes = await self.ask(Both(request, ExtremesRequest()))
+                return summary
         answer = await _next_pass(Probe(self._stream, self._changes, request, first_rows_only))
-        summary: Summary = answer.summary
+        summary = answer.summary
         self.wide, self.weighted, self.precision, self.noise = answer[1:]
         return summary
+
+    def expect_extremes(self) -> None:
+        self._expects_extremes = True
 
     def map(self, formula: Formula) -> Sample:
         return self._changed(partial(Segments.map, formula=formula))
