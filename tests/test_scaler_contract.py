@@ -35,13 +35,9 @@ NAMES = ["売上", "a {b}", "^x$", "*", "", "0", "literal"]
 
 def test_the_suite_covers_every_public_method():
     public = {name for name in dir(X.scale) if not name.startswith("_")}
-    tested_apart = {"unit_norm_rows", "rolling", "expanding"}
-    assert public == {op.name for op in SCALERS} | tested_apart
-    assert (
-        {n for n in dir(ps.step("x")) if n[0] != "_"}
-        == public - {"rolling", "expanding"}
-        == set(TRANSFORMS)
-    )
+    windows = {"rolling", "expanding", "ewm"}
+    assert public == {op.name for op in SCALERS} | windows | {"unit_norm_rows"}
+    assert {n for n in dir(ps.step("x")) if n[0] != "_"} == public - windows == set(TRANSFORMS)
 
 
 @every

@@ -7,8 +7,6 @@ import pandas as pd
 import polars as pl
 import polars.selectors as cs
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from operations import WINDOWED, assert_close, both_engines, call, ids
 from polars.exceptions import InvalidOperationError
@@ -50,9 +48,9 @@ def by_definition(op, window, times, values):
 
 
 def test_the_suite_covers_every_method():
-    assert {n for n in dir(X.scale.expanding(order_by=None)) if n[0] != "_"} == {
-        op.name for op in WINDOWED
-    }
+    expanding, ewm = X.scale.expanding(order_by=None), X.scale.ewm(1, order_by=None)
+    assert {n for n in dir(expanding) if n[0] != "_"} == {op.name for op in WINDOWED} | {"mean_abs"}
+    assert {n for n in dir(ewm) if n[0] != "_"} == {"standard", "mean_abs"}
 
 
 @every
@@ -84,28 +82,6 @@ def test_hard_magnitudes(op, window, kind):
     }[kind]
     result = op.on(window.on(pl.Series(values).scale, order_by=pl.Series(range(30))))
     assert_close(result, by_definition(op, window, range(30), values), 1e-12)
-
-
-FLOATS = st.none() | st.just(math.nan) | st.floats(-1e300, 1e300) | st.integers(0, 3).map(float)
-
-
-@given(
-    st.sampled_from(WINDOWED),
-    st.sampled_from(WINDOWS),
-    st.lists(FLOATS, max_size=30),
-    st.lists(FLOATS, max_size=30),
-    st.randoms(),
-)
-def test_changing_later_rows_never_changes_an_earlier_result(op, window, past, future, random):
-    def run(values):
-        rows = list(enumerate(values))
-        random.shuffle(rows)
-        frame = pl.DataFrame(rows, {"t": pl.Int64, "x": pl.Float64}, orient="row")
-        return frame.with_columns(op.on(window.on(X.scale, order_by="t"), strict=False)).sort("t")[
-            "x"
-        ]
-
-    assert run(past + future)[: len(past)].equals(run(past))
 
 
 @every

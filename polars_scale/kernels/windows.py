@@ -11,24 +11,28 @@ from polars_scale.kernels.indices import ranges
 from polars_scale.kernels.rows import Array
 from polars_scale.kernels.threads import QUICK_BLOCK, blocks, in_parallel
 
-_QUERIES, _SHORT = 1 << 14, 160
-_LONG = 10_000
+TINY, HUGE = 1e-140, 1e140
+"""Between these sizes, a sum of squares neither underflows nor overflows."""
+_QUERIES_A_BLOCK = 1 << 14
+_SHORT_RANGE = 160
+_LONG_GROUP = 10_000
 
 Merge = Callable[[Sequence[Array], int | Array, Sequence[Array], int], Sequence[Array]]
 """Joins the summaries of two neighbouring runs, given with their lengths."""
 Join = tuple[Any, int | Array, Any, int]
-"""The rows that hold some summaries and their lengths, then the same for those that follow."""
+"""Merges to make at once: the rows and lengths of the left runs, then those of the right runs."""
 
 
 def fold(leaves: Sequence[Array], merge: Merge, start: Array, length: Array) -> list[Array]:
-    """Summarize each range from runs of 1, 2, 4, ... values. Nothing is ever subtracted.
+    """Summarize each range by doubling: merge one run of 2ᵏ values for each bit of its length.
 
-    A range starts as its first value, so each needs a length of at least 1.
+    `leaves` are the summaries of single values. Nothing is subtracted, so a value that has left a
+    range leaves no rounding error in it. No range may be empty.
     """
     longest = int(length.max())
     shorter = np.flatnonzero(length < longest)
     first, rest = start.take(shorter), length.take(shorter) - 1
-    # Most ranges are usually of full length. Slices summarize those at every start at once.
+    # Most ranges have the full length. Those are computed for every start, with slices.
     runs, full, others = leaves, leaves, [leaf.take(first) for leaf in leaves]
     for bit in range((longest - 1).bit_length()):
         size = 1 << bit
@@ -46,13 +50,13 @@ def fold(leaves: Sequence[Array], merge: Merge, start: Array, length: Array) -> 
 
 
 def scan(leaves: Sequence[Array], merge: Merge, start: Array, length: Array) -> list[Array]:
-    """`fold` for ranges that share their start or do not overlap, in two merges a value.
+    """Like `fold`, for ranges that either share their start or do not overlap.
 
-    As in a Fenwick tree, each value first sums up as many values as the lowest bit of its count.
-    Then it joins those before them.
+    This is the Brent-Kung prefix scan, which takes two merges for each value. The order of the
+    merges depends only on a value's place in its group, so later values never change a result.
     """
     offsets = np.concatenate([start[:1], start[1:][start[1:] != start[:-1]], [len(leaves[0])]])
-    joins = _by_slices if offsets[-1] > _LONG * (len(offsets) - 1) else _by_indices
+    joins = _by_slices if offsets[-1] > _LONG_GROUP * (len(offsets) - 1) else _by_indices
     totals = [leaf.copy() for leaf in leaves]
     for earlier, n_earlier, rows, size in joins(offsets):
         left, right = ([total[part] for total in totals] for part in (earlier, rows))
@@ -61,12 +65,13 @@ def scan(leaves: Sequence[Array], merge: Merge, start: Array, length: Array) -> 
 
 
 def _levels(length: int) -> list[tuple[int, int]]:
-    """Up the tree and down: how many values come before each level's first run, and its size."""
+    """For each level of the up-sweep and the down-sweep: where its runs start, and their size."""
     sizes = [1 << bit for bit in range(length.bit_length() - 1)]
     return [(size, size) for size in sizes] + [(2 * size, size) for size in reversed(sizes)]
 
 
 def _by_slices(offsets: Array) -> Iterator[Join]:
+    """The merges of a scan, one group at a time. Slices are quicker than indices on long groups."""
     for first, end in pairwise(offsets.tolist()):
         for skip, size in _levels(end - first):
             earlier = slice(first + skip - 1, end - size, 2 * size)
@@ -75,7 +80,7 @@ def _by_slices(offsets: Array) -> Iterator[Join]:
 
 
 def _by_indices(offsets: Array) -> Iterator[Join]:
-    """The same joins, in all groups at once."""
+    """The merges of a scan, in all groups at once."""
     lengths = np.diff(offsets)
     for skip, size in _levels(int(lengths.max())):
         n_joins = np.maximum(lengths + size - skip, 0) // (2 * size)
@@ -87,7 +92,7 @@ def _by_indices(offsets: Array) -> Iterator[Join]:
 def _with_next(
     merge: Merge, a: Sequence[Array], a_count: int, b: Sequence[Array], b_count: int
 ) -> Sequence[Array]:
-    """For every start: the run of `a` there, joined with the run of `b` that follows it."""
+    """Merge each run of `a` with the run of `b` that follows it."""
     following = [part[a_count:] for part in b]
     return merge([part[: len(following[0])] for part in a], a_count, following, b_count)
 
@@ -106,10 +111,18 @@ def merge_extremes(a: Sequence[Array], _: object, b: Sequence[Array], __: object
     return [np.minimum(a[0], b[0]), np.maximum(a[1], b[1])]
 
 
+def merge_sums(a: Sequence[Array], _: object, b: Sequence[Array], __: object) -> list[Array]:
+    """A summary is a sum."""
+    return [a[0] + b[0]]
+
+
 def merge_moments(
     a: Sequence[Array], a_count: int | Array, b: Sequence[Array], b_count: int
 ) -> list[Array]:
-    """A summary is (first value, mean less the first value, sum of squares about the mean)."""
+    """A summary is (first value, mean less the first value, sum of squares about the mean).
+
+    This is the pairwise update of Chan, Golub and LeVeque.
+    """
     gap = b[0] - a[0]
     gap += b[1] - a[1]
     step = gap * (b_count / (a_count + b_count))
@@ -121,19 +134,47 @@ def merge_moments(
     return [a[0], step, gap]
 
 
-def nth_smallest(order: Array, start: Array, end: Array, ranks: Array) -> Array:
-    """The index of the value with each rank (a row of `ranks` each) in each range.
+def merge_decaying(
+    half_life: float, a: Sequence[Array], _: object, b: Sequence[Array], __: object
+) -> list[Array]:
+    """A summary is (last time, last value, total weight, mean less the last value, std).
 
-    `order` sorts the values.
+    This is Chan's update, with the earlier run's weight decayed to the later run's last time.
+    """
+    earlier = np.exp2((b[0] - a[0]) * (-1 / half_life))
+    earlier *= a[2]
+    weight = earlier + b[2]
+    earlier /= weight
+    difference = a[1] - b[1]
+    difference += a[3] - b[3]
+    root_a, root_b = np.sqrt(earlier), np.sqrt(b[2] / weight)
+    std = _norm(a[4] * root_a, b[4] * root_b, difference * root_a * root_b)
+    difference *= earlier
+    difference += b[3]
+    return [b[0], b[1], weight, difference, std]
+
+
+def _norm(x: Array, y: Array, z: Array) -> Array:
+    """The Euclidean norm. `hypot` is slow, so it serves only where the squares may not fit."""
+    norm: Array = np.sqrt(x * x + y * y + z * z)
+    if len(rows := np.flatnonzero((norm < TINY) | (norm > HUGE))):
+        norm[rows] = np.hypot(np.hypot(x[rows], y[rows]), z[rows])
+    return norm
+
+
+def nth_smallest(order: Array, start: Array, end: Array, ranks: Array) -> Array:
+    """The index of the value at each rank in each range.
+
+    `order` sorts the values, and `ranks` has a column for each range.
     """
     keys = np.empty(len(order), np.int32)
     keys[order] = np.arange(len(order), dtype=np.int32)
-    find = _by_sorting if (end - start).max() <= _SHORT else _by_wavelets
+    find = _by_sorting if (end - start).max() <= _SHORT_RANGE else _by_wavelets
     return order.take(find(keys, start, end, ranks))
 
 
 def _by_sorting(keys: Array, start: Array, end: Array, ranks: Array) -> Array:
-    """Each range as a row of a matrix, padded with a key above all others."""
+    """Sort each range as a row of a matrix. Short ones are padded with a key above all others."""
     length, found = end - start, np.empty(ranks.shape, keys.dtype)
     width = int(length.max())
     views = sliding_window_view(np.pad(keys, (0, width)), width)
@@ -147,9 +188,12 @@ def _by_sorting(keys: Array, start: Array, end: Array, ranks: Array) -> Array:
 
 
 def _by_wavelets(keys: Array, start: Array, end: Array, ranks: Array) -> Array:
-    """Each level splits the keys stably on one bit, and every query follows its own side."""
+    """Answer range quantile queries with a wavelet matrix.
+
+    Each level partitions the keys stably by one bit, and each query descends into one side.
+    """
     queries = []
-    for block in blocks(len(start), _QUERIES):
+    for block in blocks(len(start), _QUERIES_A_BLOCK):
         rank = ranks[:, block].astype(np.int32)
         bounds = np.empty((2, *rank.shape), np.int32)
         bounds[0], bounds[1] = start[block], end[block]
@@ -170,7 +214,8 @@ def _descend(zeros_before: Array, rank: Array, bounds: Array) -> None:
     to_ones = (rank >= zeros).astype(np.int32)
     zeros *= to_ones
     rank -= zeros
-    # Among the zeros a bound moves to `before`; among the ones, to all zeros plus the rest.
+    # On the side of the zeros, a bound becomes the count of zeros before it. On the other side,
+    # it becomes the count of all zeros plus the count of ones before it.
     bounds += zeros_before[-1]
     bounds -= before
     bounds -= before

@@ -1,215 +1,185 @@
 """An affine scaler fitted anew for each row, on the rows before it."""
 
-import re
 from dataclasses import dataclass
-from datetime import timedelta
 from functools import partial
 
 import numpy as np
 import polars as pl
 
-from polars_scale import arguments
 from polars_scale.bridge import columns, expressions, times
 from polars_scale.bridge.unstable import Typed, with_types
 from polars_scale.kernels.indices import offsets_of
 from polars_scale.kernels.noise import is_noise
 from polars_scale.kernels.rows import Array, Rows
-from polars_scale.kernels.search import Side, search_each
-from polars_scale.kernels.segments import Segments
 from polars_scale.kernels.threads import BLOCK, in_parallel
 from polars_scale.statistics.sample import finish
-from polars_scale.statistics.window import WindowSample
-from polars_scale.transforms.affine import Affine
-from polars_scale.transforms.base import Statistics
-from polars_scale.transforms.chain import Chain
+from polars_scale.statistics.window import DecayingSample, WindowSample
+from polars_scale.transforms.affine import Affine, MinMax
+from polars_scale.transforms.base import OR_NULL, Statistics
+from polars_scale.transforms.chain import Chain, Link
 from polars_scale.transforms.learning import learn_statistics
-
-_DURATION = re.compile(r"(\d+(ns|us|ms|s|mo|m|h|d|w|q|y))+|\d+i")
+from polars_scale.transforms.rules import OR_OUTSIDE, Problem
+from polars_scale.transforms.window_bounds import Timeline, Window
 
 
 @dataclass(frozen=True, eq=False)
-class Window:
-    """Which rows a row learns from: the last `size` rows, a `duration`, or all so far."""
+class Trailing:
+    """A scaler on a trailing window. It scales the window's own column, or else `values`."""
 
-    order_by: pl.Expr | None
-    min_samples: int
-    include_current: bool
-    flat: str
-    size: int | None = None
-    duration: str | None = None
+    transform: Affine
+    window: Window
+    values: pl.Expr | None
+    inverse: bool
 
-    @property
-    def expands(self) -> bool:
-        """Whether it holds all rows so far."""
-        return self.size is None and self.duration is None
-
-    @classmethod
-    def of(
-        cls,
-        length: object,
-        order_by: object,
-        min_samples: int | None,
-        *,
-        include_current: bool,
-        flat: str,
-    ) -> "Window":
-        """From a user's arguments. A `length` of None is an expanding window."""
-        order = None if order_by is None else expressions.to_expr("order_by", order_by)
-        if order is not None and isinstance(order_by, list | tuple) and len(order_by) > 1:
-            order = pl.struct(order)
-        size = duration = None
-        if isinstance(length, timedelta):
-            length = f"{length // timedelta(microseconds=1)}us"
-        if isinstance(length, str):
-            if not _DURATION.fullmatch(length) or not re.search("[1-9]", length):
-                raise ValueError(f"window must be a positive duration such as '7d', not {length!r}")
-            if order is None:
-                raise ValueError("a duration window needs order_by to name the time column")
-            duration = length
-        elif length is not None:
-            size = arguments.integer("window", length, 1)
-        least = (size or 2) if min_samples is None else min_samples
-        least = arguments.integer("min_samples", least, 1, size or 2**53)
-        include_current = arguments.flag("include_current", include_current)
-        flat = arguments.choice("flat", flat, ("inf", "null", "one"))
-        return cls(order, least, include_current, flat, size, duration)
-
-
-def trailing(expr: pl.Expr, transform: Affine, window: Window) -> pl.Expr:
-    """Each row scaled by the statistics of its own window."""
-
-    def build(inputs: list[Typed]) -> pl.Expr:
-        name = inputs[0].name
-        dtype = transform.output_type(name, inputs[0].dtype)
-        if window.duration is not None:
-            times.require_clock(inputs[1].name, inputs[1].dtype, window.duration)
-        kernel = partial(_scale, transform, window, name, inputs[-1].name)
-        return expressions.per_group([typed.expr for typed in inputs], kernel, dtype)
-
-    return with_types([expr] if window.order_by is None else [expr, window.order_by], build)
-
-
-def _scale(
-    transform: Affine,
-    window: Window,
-    name: str,
-    time_name: str,
-    inputs: list[pl.Series],
-    offsets: Array | None,
-) -> pl.Series:
-    series, *order_by = inputs
-    data = columns.to_segments(series, offsets)
-    keys = (
-        times.sort_keys(transform.name, time_name, order_by[0], window.duration) if order_by else []
-    )
-    order = _time_order(data, keys[0]) if keys else None
-    if order is not None:
-        data, keys = data.take(order, data.offsets), [key[order] for key in keys]
-    result, nulls = _scale_in_order(
-        transform, window, name, series.dtype, data, *_ranges(window, data, keys)
-    )
-    if order is not None:
-        result[order], nulls[order] = result.copy(), nulls.copy()
-    return columns.to_series(result, pl.Series(nulls) | series.is_null())
-
-
-def _time_order(data: Segments, time: Array) -> Array | None:
-    """The rows of each group by time, ties as they came. None if they already are."""
-    steps_back = np.flatnonzero(time[1:] < time[:-1]) + 1
-    if len(steps_back) < data.n_groups and np.isin(steps_back, data.offsets).all():
-        return None
-    frame = pl.DataFrame({"group": data.groups, "time": time})
-    by = ["time"] if data.n_groups == 1 else ["group", "time"]
-    return frame.select(pl.arg_sort_by(by, maintain_order=True)).to_series().to_numpy()
-
-
-def _ranges(window: Window, data: Segments, keys: list[Array]) -> tuple[Array, Array]:
-    """The first row of each row's window, and the row after its last."""
-    first = np.repeat(data.offsets[:-1], data.lengths)
-    if window.duration is None:
-        end = np.arange(len(first)) + window.include_current
-        if keys and (window.expands or not window.include_current):
-            end = _past_ties(data, keys[0], end, include_current=window.include_current)
-        return (first if window.size is None else np.maximum(first, end - window.size)), end
-    ordered, (now, opens) = data.like(keys[0]), keys
-    side: Side = "right" if window.include_current else "left"
-    return first + search_each(ordered, opens, side), first + search_each(ordered, now, side)
-
-
-def _past_ties(data: Segments, time: Array, end: Array, *, include_current: bool) -> Array:
-    """Window ends moved so that each holds all the rows of the current time, or none of them."""
-    is_first = np.append(True, time[1:] != time[:-1])
-    is_first[data.offsets[:-1][data.lengths > 0]] = True
-    if is_first.all():
-        return end
-    bounds = np.append(np.flatnonzero(is_first), len(time))
-    return np.repeat(bounds[1:] if include_current else bounds[:-1], np.diff(bounds))
-
-
-def _scale_in_order(
-    transform: Affine,
-    window: Window,
-    name: str,
-    dtype: pl.DataType,
-    data: Segments,
-    start: Array,
-    end: Array,
-) -> tuple[Array, Array]:
-    present = data.without_nan()
-    if present is not data:
-        before = offsets_of(data.values == data.values)
-        start, end = before[start], before[end]
-    nulls = end - start < window.min_samples
-    result = np.zeros(len(start), np.float32 if data.precision is np.float32 else np.float64)
-
-    def fill(block: slice) -> None:
-        rows = np.flatnonzero(~nulls[block]) + block.start
-        if not len(rows):
-            return
-        first, last = start[rows], end[rows]
-        span = slice(first.min(), last.max())
-        column = present.in_rows(span)
-        sample = WindowSample(
-            column, first - span.start, last - span.start, expanding=window.expands
+    def on(self, column: pl.Expr) -> pl.Expr:
+        """The expression in which the windows of `column` give the statistics."""
+        # The first input gives its name to the result.
+        roles = {"values": self.values, "column": column, "time": self.window.order_by}
+        given = {role: expr for role, expr in roles.items() if expr is not None}
+        return with_types(
+            list(given.values()), lambda inputs: self._build(dict(zip(given, inputs, strict=True)))
         )
-        statistics = finish(learn_statistics(transform, sample, name))
-        residual = None if data.residual is None else data.residual[rows]
-        out = np.empty(len(rows), result.dtype)
-        x = Rows(data.values[rows], slice(None), residual, data.precision)
-        is_jump = None
-        if window.flat != "one":
-            x, is_jump = _after_flat_windows(transform, statistics, x, data.noise)
-        if (lost := Chain.of(transform, statistics, name, dtype).on_rows(x, out)) is not None:
-            nulls[rows] = lost
-        if window.flat == "null" and is_jump is not None:
-            nulls[rows] |= is_jump
-        result[rows] = out
 
-    in_parallel(fill, _blocks(end - start))
-    return result, nulls
+    def _build(self, inputs: dict[str, Typed]) -> pl.Expr:
+        column = inputs["column"]
+        dtype = self.transform.scaled_type(column.name, column.dtype)
+        if values := inputs.get("values"):
+            dtype = self._output_type(values.name, values.dtype)
+        for duration in self.window.durations:
+            time = inputs["time"]
+            times.require_clock(self.window.name, time.name, time.dtype, duration)
+        kernel = partial(self._kernel, {role: typed.name for role, typed in inputs.items()})
+        return expressions.per_group([typed.expr for typed in inputs.values()], kernel, dtype)
+
+    def _output_type(self, name: str, dtype: pl.DataType) -> pl.DataType:
+        if not isinstance(dtype, pl.Struct):
+            return self.transform.scaled_type(name, dtype)
+        return pl.Struct(
+            {f.name: self.transform.scaled_type(f.name, f.dtype) for f in dtype.fields}
+        )
+
+    def _kernel(
+        self, names: dict[str, str], series: list[pl.Series], offsets: Array | None
+    ) -> pl.Series:
+        inputs = dict(zip(names, series, strict=True))
+        if (time := inputs.get("time")) is not None:
+            time = times.checked(self.transform.name, names["time"], time)
+            time = times.as_clock(time) if self.window.durations else time
+        timeline, order = Timeline(columns.to_segments(inputs["column"], offsets), time).sorted()
+
+        name, given = names.get("values", names["column"]), series[0]
+        is_struct = isinstance(given.dtype, pl.Struct)
+        parts = given.struct.unnest().to_dict() if is_struct else {name: given}
+        outputs = [_Output(self, name, columns.unnamed(part)) for name, part in parts.items()]
+        windows = _Windows(self.window, timeline)
+
+        def fill(block: slice) -> None:
+            if len(rows := windows.filled(block)):
+                statistics = finish(
+                    learn_statistics(self.transform, windows.sample(rows), names["column"])
+                )
+                places = rows if order is None else order.take(rows)
+                for output in outputs:
+                    output.fill(places, statistics, timeline.data.noise)
+
+        in_parallel(fill, windows.blocks())
+        results = {output.name: output.to_series() for output in outputs}
+        return pl.DataFrame(results).to_struct() if is_struct else outputs[0].to_series()
 
 
-def _after_flat_windows(
-    transform: Affine, statistics: Statistics, x: Rows, noise: float
-) -> tuple[Rows, Array | None]:
-    """Values to scale in place of `x`, and a mask of those that leave a window with no spread.
+class _Windows:
+    """Each row's window, as a range of the values that are not missing."""
 
-    Such a value is infinitely many spreads from the centre, so infinity takes its place.
+    def __init__(self, window: Window, timeline: Timeline) -> None:
+        self.window, self.present = window, timeline.data.without_nan()
+        self.start, self.end = timeline.bounds(window)
+        if window.half_life:
+            self.clock, self.half_life = timeline.clock(window.half_life)
+        if self.present is not timeline.data:
+            is_present = ~np.isnan(timeline.data.values)
+            before = offsets_of(is_present)
+            self.start, self.end = before[self.start], before[self.end]
+            if window.half_life:
+                self.clock = self.clock[is_present]
+
+    def blocks(self) -> list[slice]:
+        """Blocks of rows, each at least as long as its first window, so that work stays linear."""
+        blocks, row = [], 0
+        while row < len(self.start):
+            blocks.append(slice(row, row + max(BLOCK // 2, int(self.end[row] - self.start[row]))))
+            row = blocks[-1].stop
+        return blocks
+
+    def filled(self, block: slice) -> Array:
+        """The rows in a block whose windows hold enough values."""
+        counts = self.end[block] - self.start[block]
+        return np.flatnonzero(counts >= self.window.min_samples) + int(block.start)
+
+    def sample(self, rows: Array) -> WindowSample:
+        """The windows of some rows."""
+        start, end = self.start.take(rows), self.end.take(rows)
+        span = slice(start.min(), end.max())
+        ranges = self.present.in_rows(span), start - span.start, end - span.start
+        if self.window.half_life:
+            return DecayingSample(*ranges, clock=self.clock[span], half_life=self.half_life)
+        return WindowSample(*ranges, expanding=self.window.length is None)
+
+
+class _WindowChain(Chain):
+    """Its errors advise `strict`, since a window's inverse has no `outside`."""
+
+    def message(self, problem: Problem, shown: object) -> str:
+        return super().message(problem, shown).replace(OR_OUTSIDE, f"clip it first{OR_NULL}")
+
+
+class _Output:
+    """One column's results, in the order in which its rows came. Each is null until filled."""
+
+    def __init__(self, scaler: Trailing, name: str, series: pl.Series) -> None:
+        self.scaler, self.name, self.series = scaler, name, series
+        self.data = columns.to_segments(series)
+        is_single = self.data.precision is np.float32
+        self.results = np.zeros(len(series), np.float32 if is_single else np.float64)
+        self.nulls = np.ones(len(series), bool)
+
+    def to_series(self) -> pl.Series:
+        return columns.to_series(self.results, pl.Series(self.nulls) | self.series.is_null())
+
+    def fill(self, rows: Array, statistics: Statistics, noise: float) -> None:
+        """Scale some rows, each by the statistics of its own window."""
+        scaler, data = self.scaler, self.data
+        transform, flat = scaler.transform, scaler.window.flat
+        residual = None if data.residual is None else data.residual.take(rows)
+        x = Rows(data.values.take(rows), slice(None), residual, data.precision)
+        links, schema = [Link(transform, statistics)], {self.name: self.series.dtype}
+        chain = _WindowChain(links, schema, inverse=scaler.inverse)
+        out, nulls = np.empty(len(rows), self.results.dtype), np.zeros(len(rows), bool)
+
+        is_flat = statistics[transform.spread_name] == 0
+        if flat != "one" and transform.divides and is_flat.any():
+            c = transform.coefficients(statistics, x.precision)
+            is_flat &= ~np.isnan(x.values)
+            if scaler.inverse:
+                x = x._replace(values=np.where(is_flat, _scaled_centre(transform), x.values))
+            else:
+                x, is_jump = _after_flat_windows(x, is_flat, c, noise)
+                nulls = is_jump if flat == "null" else nulls
+        lost = chain.on_rows(x, out)
+        self.results[rows], self.nulls[rows] = out, nulls if lost is None else nulls | lost
+
+
+def _scaled_centre(transform: Affine) -> float:
+    return transform.low if isinstance(transform, MinMax) else 0.0
+
+
+def _after_flat_windows(x: Rows, is_flat: Array, c: Statistics, noise: float) -> tuple[Rows, Array]:
+    """Values to scale in place of `x`, and a mask of those that jump away from a flat window.
+
+    A jump is infinitely many spreads from the centre, so infinity takes its place. A value that
+    only rounding noise parts from the centre becomes the centre.
     """
-    if not transform.divides or not (is_flat := statistics[transform.spread_name] == 0).any():
-        return x, None
-    c = transform.coefficients(statistics, x.precision)
     centre = c.get("centre", np.zeros(len(is_flat)))
     deviation = x.minus(centre) - c.get("residual", 0)
-    at_centre = is_flat & is_noise(np.abs(deviation), centre, noise)
-    is_jump = is_flat & ~at_centre & (deviation == deviation)
-    values = np.where(is_jump, np.copysign(np.inf, deviation), x.values)
-    return x._replace(values=np.where(at_centre, centre, values) if noise else values), is_jump
-
-
-def _blocks(lengths: Array) -> list[slice]:
-    """Blocks at least as long as the window that they start with, so that work stays linear."""
-    bounds = [0]
-    while bounds[-1] < len(lengths):
-        bounds.append(bounds[-1] + max(BLOCK // 2, int(lengths[bounds[-1]])))
-    return [slice(*bounds[i : i + 2]) for i in range(len(bounds) - 1)]
+    is_jump = is_flat & ~is_noise(np.abs(deviation), centre, noise)
+    values = np.where(is_flat, x.values - deviation, x.values)
+    return x._replace(values=np.where(is_jump, np.copysign(np.inf, deviation), values)), is_jump
