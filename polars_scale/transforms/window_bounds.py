@@ -91,7 +91,7 @@ class Timeline(NamedTuple):
         now = self._ties("left")
         if isinstance(window.gap, str):
             # A gap below the unit of the times rounds to 0, yet must leave the current time out.
-            return np.minimum(now, first + self._count_until([window.gap], "right"))
+            return np.asarray(now.clip(max=first + self._count_until([window.gap], "right")))
         return now if window.gap is None else np.maximum(first, now - (window.gap - 1))
 
     def _opens(self, window: Window, length: str, first: Array, end: Array) -> Array:
@@ -113,7 +113,7 @@ class Timeline(NamedTuple):
             is_bound[1:-1] = ticks[1:] != ticks[:-1]
             is_bound[data.offsets] = True
             bounds = bounds if is_bound.all() else np.flatnonzero(is_bound)
-        ends: Array = bounds[1:] if side == "right" else bounds[:-1]
+        ends = bounds[1:] if side == "right" else bounds[:-1]
         return ends if len(ends) == len(data.values) else np.repeat(ends, np.diff(bounds))
 
     def _count_until(self, durations: list[str], side: Side) -> Array:
