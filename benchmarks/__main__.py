@@ -5,7 +5,7 @@ import os
 from importlib import import_module
 from importlib.metadata import version
 
-SUITES = ("headline", "metrics", "files", "sweep")
+SUITES = ("headline", "serving", "metrics", "forecasts", "files", "csv_files", "sweep")
 PACKAGES = (
     "polars",
     "numpy",
@@ -16,6 +16,8 @@ PACKAGES = (
     "gators",
     "coreforecast",
     "duckdb",
+    "utilsforecast",
+    "rapidstats",
 )
 
 if __name__ == "__main__":

@@ -2,6 +2,8 @@
 
 import gc
 import multiprocessing
+import os
+import re
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
@@ -10,6 +12,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
+
+_BUDGET = float(os.environ.get("BENCH_SECONDS", 8))
+"""About how long the rounds of one case take."""
 
 
 class Peer(NamedTuple):
@@ -50,12 +55,14 @@ def seconds(run: Callable[[], Any], repeats: int = 1) -> float:
 
 
 def as_array(result: Any) -> np.ndarray:
+    if isinstance(result, list) and isinstance(result[0], dict):
+        result = pl.DataFrame(result).select(pl.col(pl.Float64))
     if isinstance(result, pl.DataFrame):
         result = result.to_series().to_numpy() if result.width == 1 else result.to_numpy()
     return np.asarray(result, dtype=float).squeeze()
 
 
-def compare(case: Case, budget: float = 8.0) -> list[dict[str, Any]]:
+def compare(case: Case, budget: float = _BUDGET) -> list[dict[str, Any]]:
     """A row a peer. Times are medians of interleaved rounds: 3 to 60, as the budget allows."""
     ours, our_peak = with_peak(case.run)
     ours, peaks = as_array(ours), []
@@ -113,3 +120,19 @@ def verdict(ratio: float, target: float | None) -> tuple[str, str]:
     if target is None:
         return f"{ratio:.3g}×", ""
     return f"{ratio:.3g}×", f"{target:g}×" + " **missed**" * bool(ratio < target)
+
+
+def _measured(make: Callable[[], Case]) -> list[dict[str, Any]]:
+    return compare(make())
+
+
+def print_cases(cases: dict[str, Callable[[], Case]], pattern: str) -> None:
+    """A row for each peer of each case that matches. Each case runs in a process of its own."""
+    print_header("case", "time", "peer", "its time", "ratio", "target", "MiB added: ours, its")
+    for name in filter(re.compile(pattern).search, cases):
+        for row in isolated(_measured, cases[name]):
+            ratio = verdict(row["theirs"] / row["ours"], row["target"])
+            memory = f"{row['our_peak']:.0f}, {row['their_peak']:.0f}"
+            print_row(
+                name, duration(row["ours"]), row["peer"], duration(row["theirs"]), *ratio, memory
+            )

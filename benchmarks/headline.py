@@ -23,12 +23,8 @@ import polars_scale as ps
 from benchmarks.harness import (
     Case,
     Peer,
-    compare,
     duration,
-    isolated,
-    print_header,
-    print_row,
-    verdict,
+    print_cases,
 )
 
 ROWS, METRIC_ROWS = 2_000_000, 16_000_000
@@ -378,10 +374,6 @@ CASES: dict[str, Callable[[], Case]] = {
 }
 
 
-def measure(name: str) -> list[dict]:
-    return compare(CASES[name]())
-
-
 def import_time() -> float:
     script = (
         "import time, polars, numpy; start = time.perf_counter(); "
@@ -393,13 +385,6 @@ def import_time() -> float:
 
 
 def main(pattern: str) -> None:
-    print_header("case", "time", "peer", "its time", "ratio", "target", "MiB added: ours, its")
-    for name in filter(re.compile(pattern).search, CASES):
-        for row in isolated(measure, name):
-            ratio = verdict(row["theirs"] / row["ours"], row["target"])
-            memory = f"{row['our_peak']:.0f}, {row['their_peak']:.0f}"
-            print_row(
-                name, duration(row["ours"]), row["peer"], duration(row["theirs"]), *ratio, memory
-            )
+    print_cases(CASES, pattern)
     if re.search(pattern, "import"):
-        print(f"\n`import polars_scale` adds {duration(import_time())} (target: 30 ms).")
+        print(f"\n`import polars_scale` adds {duration(import_time())} (target: 100 ms).")

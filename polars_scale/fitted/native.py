@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+import polars.selectors as cs
 
 from polars_scale.bridge.columns import is_number, residual_of
 from polars_scale.bridge.expressions import column
@@ -38,7 +39,7 @@ class _Query(NamedTuple):
 
     join: _Join | None
     stages: list[dict[str, pl.Expr]]
-    outputs: dict[str, pl.Expr]
+    outputs: list[pl.Expr]
 
 
 def transform_query(
@@ -48,24 +49,31 @@ def transform_query(
     schema, by = frame.collect_schema(), groups.by if groups else []
     route.require(schema, by, suffix)
     types = {name: schema[name] for name in [*route.inputs, *by]}
-    join, stages, outputs = route.cached("query", types, partial(_query, route, groups, types))
+    build = partial(_query, route, groups, suffix, types)
+    join, stages, outputs = route.cached(f"query {suffix}", types, build)
     helpers = [name for stage in stages for name in stage]
     if join and groups:
         names = join.table.columns[: len(join.keys)]
-        frame = frame.with_columns(**dict(zip(names, join.keys, strict=True)))
         frame = frame.join(
-            join.table.lazy(), names, "left", nulls_equal=True, maintain_order="left"
+            join.table.lazy(),
+            left_on=join.keys,
+            right_on=names,
+            how="left",
+            nulls_equal=True,
+            coalesce=False,
+            maintain_order="left",
         )
         helpers += join.table.columns
         if groups.unseen == "raise":
             frame = frame.filter(_unless_unseen(groups))
     for stage in stages:
         frame = frame.with_columns(**stage)
-    results = [outputs[name].alias(name + suffix) for name in route.outputs]
-    return frame.with_columns(results).drop(set(helpers))
+    return frame.with_columns(outputs).drop(cs.by_name(helpers))
 
 
-def _query(route: Route, groups: Groups | None, schema: dict[str, pl.DataType]) -> _Query:
+def _query(
+    route: Route, groups: Groups | None, suffix: str, schema: dict[str, pl.DataType]
+) -> _Query:
     chains = route.chains(schema, **rules_of(groups))
     outputs, wanted = {}, set(route.outputs)
     inputs: dict[str, pl.Expr] = {}
@@ -105,7 +113,8 @@ def _query(route: Route, groups: Groups | None, schema: dict[str, pl.DataType]) 
         outputs[name] = (
             result if chain.types[place] == pl.Float64 else result.cast(chain.types[place])
         )
-    return _Query(join, [stage for stage in stages if stage], outputs)
+    named = [outputs[name].alias(name + suffix) for name in route.outputs]
+    return _Query(join, [stage for stage in stages if stage], named)
 
 
 def _on_nested(chain: Chain, inputs: list[pl.Series]) -> pl.Series:

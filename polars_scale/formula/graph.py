@@ -85,12 +85,27 @@ def _folded(value: Value) -> Value:
         return as_value(float(operands[0].option[0]))
     if op == "where" and (constants[0] is not None or operands[1] is operands[2]):
         return operands[1 if constants[0] else 2]
+    if op == "overflows" and _stays_finite(*operands[:2]):
+        return as_value(False)
+    if op == "check" and constants[1] is False:
+        return operands[0]
     if op in _IDENTITIES:
         if constants[1] == _IDENTITIES[op]:
             return operands[0]
         if constants[0] == _IDENTITIES[op] and op not in ("subtract", "divide"):
             return operands[1]
     return value
+
+
+def _stays_finite(x: Value, result: Value) -> bool:
+    """Whether the result only shifts a finite `x` by a little, or shrinks it."""
+    while result is not x and result.op in ("add", "subtract", "multiply", "divide"):
+        least, greatest = size_range(result.operands[1])
+        # Less than 1e291 is under half the gap between the largest floats.
+        if not {"multiply": greatest <= 1, "divide": least >= 1}.get(result.op, greatest < 1e291):
+            return False
+        result = result.operands[0]
+    return result is x
 
 
 def lowered(
@@ -160,7 +175,7 @@ def size_range(value: Value) -> tuple[float, float]:
     """The least and the greatest size that a value can have."""
     if value.op == "constant":
         return abs(value.option), abs(value.option)
-    if value.op == "lookup":
+    if value.op == "lookup" and value.operands[0].op == "table":
         sizes = np.abs(value.operands[0].option, dtype=float)
         return np.fmin.reduce(sizes, initial=math.inf), np.fmax.reduce(sizes, initial=0)
     return 0, math.inf
