@@ -150,6 +150,14 @@ def test_exact_end_points(by, name):
 
 
 @others
+@pytest.mark.parametrize("by", [None, "g"])
+def test_plain_arithmetic_gives_the_same_bits(by, name):
+    scaler = ps.fit(TRAIN, X.robust(), X.min_max(-0.3, 0.9), X.standard(), by=by)
+    scaled = assert_agrees(name, scaler, TRAIN, tolerance=0)
+    assert_agrees(name, scaler, scaled, inverse=True, tolerance=0)
+
+
+@others
 def test_constants_next_to_0_and_1_are_not_dropped(name):
     frame = pl.DataFrame({"x": [0, 1 + 1e-8], "y": [1e-60, 3e-60]}, strict=False)
     scaler = ps.fit(frame, ps.step("x", "y").min_max())

@@ -94,7 +94,12 @@ def test_the_accuracy_page_is_true_of_us(case):
 
 
 @pytest.mark.parametrize(
-    ("name", "words"), [("quickstart", "All 16 carriers"), ("fit_per_route", "route_mean")]
+    ("name", "words"),
+    [
+        ("quickstart", "All 16 carriers"),
+        ("fit_per_route", "route_mean"),
+        ("backtest", "equal utilsforecast's"),
+    ],
 )
 def test_examples(name, words):
     assert words in subprocess.check_output(

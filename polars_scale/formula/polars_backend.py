@@ -123,6 +123,9 @@ class Translation:
                 assert self._message is not None
                 result, failed, shown = operands
                 error = self._message(value.option, shown).cast(pl.Float64)
+                if value.operands[1].op == "overflows":  # Finite results then take one test.
+                    error = pl.when(shown.is_finite()).then(error).otherwise(result)
+                    return pl.when(result.is_finite()).then(result).otherwise(error)
                 return pl.when(failed).then(error).otherwise(result)
         options = {} if value.option is None else {"option": value.option}
         return _OPERATIONS[value.op](*operands, **options)
