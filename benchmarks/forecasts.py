@@ -1,6 +1,5 @@
 """Forecast metrics beside utilsforecast, and bootstrap intervals beside rapidstats."""
 
-import re
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -16,12 +15,7 @@ import polars_scale as ps
 from benchmarks.harness import (
     Case,
     Peer,
-    compare,
-    duration,
-    isolated,
-    print_header,
-    print_row,
-    verdict,
+    print_cases,
 )
 
 SERIES, LENGTH, HORIZON, CUTOFFS = 20_000, 500, 28, (415, 443, 471)
@@ -144,16 +138,5 @@ CASES: dict[str, Callable[[], Case]] = {
 }
 
 
-def measure(name: str) -> list[dict]:
-    return compare(CASES[name](), budget=3)
-
-
 def main(pattern: str) -> None:
-    print_header("case", "time", "peer", "its time", "ratio", "target", "MiB added: ours, its")
-    for name in filter(re.compile(pattern).search, CASES):
-        for row in isolated(measure, name):
-            ratio = verdict(row["theirs"] / row["ours"], row["target"])
-            memory = f"{row['our_peak']:.0f}, {row['their_peak']:.0f}"
-            print_row(
-                name, duration(row["ours"]), row["peer"], duration(row["theirs"]), *ratio, memory
-            )
+    print_cases(CASES, pattern)

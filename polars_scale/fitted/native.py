@@ -23,7 +23,7 @@ from polars_scale.transforms.rules import Problem
 
 _OWN = "polars_scale"
 """The start of the names of helper columns."""
-_NUMBER = f"{_OWN} group"
+_NUMBER, _UNSEEN = f"{_OWN} group", f"{_OWN} unseen"
 _VALUE = "\0"  # It holds the place of a value in a message.
 
 
@@ -65,7 +65,7 @@ def transform_query(
         )
         helpers += join.table.columns
         if groups.unseen == "raise":
-            frame = frame.filter(_unless_unseen(groups))
+            frame = _without_unseen(groups, frame)
     for stage in stages:
         frame = frame.with_columns(**stage)
     return frame.with_columns(outputs).drop(cs.by_name(helpers))
@@ -179,24 +179,20 @@ def _find(groups: Groups, keys: list[pl.Series]) -> pl.Series:
     return pl.Series(groups.known.find(keys), dtype=pl.Int64)
 
 
-def _unless_unseen(groups: Groups) -> pl.Expr:
-    """True in every row, and an error in one that the join did not match."""
-    is_unseen = pl.col(_NUMBER).is_null()
-    error = _unseen_message(groups, None).cast(pl.Int8).is_null()
-    return pl.when(is_unseen).then(error).otherwise(True)
+def _without_unseen(groups: Groups, frame: pl.LazyFrame) -> pl.LazyFrame:
+    """The same rows, or an error if the join did not match one. No projection drops a filter."""
+    is_unseen = pl.col(_UNSEEN)
+    error = _group_message(groups, is_unseen).cast(pl.Int8).is_null()
+    frame = frame.with_columns(pl.col(_NUMBER).is_null().alias(_UNSEEN))
+    return frame.filter(pl.when(is_unseen).then(error).otherwise(True)).drop(_UNSEEN)
 
 
-def _unseen_message(groups: Groups, name: str | None) -> pl.Expr:
+def _group_message(groups: Groups, failed: pl.Expr, name: str | None = None) -> pl.Expr:
+    """Outside the branch that fails, every column is null. Only `failed` tells that from a key."""
     parts = groups.refusal_text([_VALUE] * len(groups.by), name).split(_VALUE)
-    keys = [
-        _shown(column(key), known.dtype)
-        for key, known in zip(groups.by, groups.known.columns, strict=True)
-    ]
-    # Rows outside the failing branch have null keys too, and only those must give no text.
-    text = _interleaved(parts, [key.fill_null("None") for key in keys])
-    return pl.when(
-        pl.col(_NUMBER).is_null() if name is None else pl.col(_NUMBER).is_not_null()
-    ).then(text)
+    types = groups.known.keys.dtypes
+    keys = [_shown(column(key), dtype) for key, dtype in zip(groups.by, types, strict=True)]
+    return pl.when(failed).then(_interleaved(parts, [key.fill_null("None") for key in keys]))
 
 
 def _shown(values: pl.Expr, dtype: pl.DataType) -> pl.Expr:
@@ -215,7 +211,7 @@ def _message(groups: Groups | None, owned: tuple[Chain, Problem], shown: pl.Expr
     name = chain.names[problem.place]
     if problem.text is None:
         assert groups is not None
-        return _unseen_message(groups, name)
+        return _group_message(groups, shown.is_not_null(), name)
     if chain.shows_label(problem):
         shown = pl.when(shown.is_not_null()).then(_shown(column(name), pl.String()))
     elif problem.precision is np.float32:

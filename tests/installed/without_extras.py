@@ -42,6 +42,19 @@ for extra in ("plot", "sklearn"):
     except ImportError as error:
         message = str(error)
     assert f"polars-scale[{extra}]" in message
+scaler = ps.fit(frame, ps.step("y").max_abs())
+assert scaler.transform_row({"y": frame["y"].max()}) == {"y": 1}
+assert scaler.transform(frame.lazy()).collect()["y"].max() == 1
+for extra, export in (
+    ("onnx", scaler.to_onnx),
+    ("sql", lambda: scaler.to_sql("t", dialect="sqlite")),
+):
+    message = ""
+    try:
+        export()
+    except ImportError as error:
+        message = str(error)
+    assert f"polars-scale[{extra}]" in message
 command = subprocess.run(
     [f"{sys.prefix}/bin/polars-scale"], capture_output=True, text=True, check=False
 )
