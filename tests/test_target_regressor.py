@@ -119,6 +119,13 @@ def test_steps_read_features_and_scale_only_the_target():
     assert_allclose(model.predict(TABLE[:3]), SALES[:30].reshape(-1, 3).max(axis=0))
 
 
+def test_a_key_may_be_called_y():
+    table, model = TABLE.rename(columns={"store": "y"}), by_store(Ridge(), ALL.standard(), by="y")
+    assert_allclose(model.fit(table, SALES).predict(table), by_hand(Ridge(), NUMBERS))
+    with pytest.raises(ValueError, match="both a key and a target"):
+        model.fit(table, SERIES.rename("y"))
+
+
 def test_new_groups():
     new, centre = TABLE[:2].assign(store=["a", "z"]), DummyRegressor()
     with pytest.raises(ps.DataError, match="'z'"):

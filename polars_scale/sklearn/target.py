@@ -84,6 +84,8 @@ class ScaledTargetRegressor(MetaEstimatorMixin, RegressorMixin, BaseEstimator): 
         ]
         features = dict.fromkeys(self._features, pl.Null())
         keys = key_names(_NAME, features, self.by)
+        if clash := set(keys).intersection(self._targets):
+            raise ValueError(f"{clash.pop()!r} names both a key and a target; rename one")
         read = columns_read((e for step in steps for e in step.training.values()), features)
         frame = targets.hstack(self._columns(X, [*keys, *(n for n in read if n not in targets)]))
         self.scaler_ = fit(
@@ -163,8 +165,9 @@ def _target_names(y: Any, values: Any, steps: list[Step], features: list[str]) -
     if values.ndim == 2 and values.shape[1] > 1:
         return own if is_named else [f"y{i}" for i in range(values.shape[1])]
     items = (item for step in steps for item in step.columns)
-    name = next((item for item in items if isinstance(item, str)), own[0] if is_named else "y")
-    if name in features and name not in (own[0], "y"):
+    default = own[0] if is_named else "target" if "y" in features else "y"
+    name = next((item for item in items if isinstance(item, str)), default)
+    if name in features and name != default:
         raise ValueError(
             f"the steps scale the target, but {name!r} is a column of X; for features, put a "
             "ScaleTransformer in the regressor's pipeline"
