@@ -22,6 +22,7 @@ KINDS = {
     "delay": (RANDOM.lognormal(2, 1, N) - 10, "yeo_johnson"),
     "sparse": (RANDOM.normal(size=N) * (RANDOM.random(N) < 0.3), "max_abs"),
     "claims": (RANDOM.gamma(2, 900, N) * (RANDOM.random(N) < 0.03), "binarize"),
+    "marked": (np.append(RANDOM.normal(18, 8, N - 200), [-200] * 200), None),
     "constant": (np.full(N, 0.1), None),
     "empty": (np.full(N, math.nan), None),
     "infinite": (np.append(RANDOM.random(N - 1), math.inf), None),
@@ -71,9 +72,9 @@ def test_on_real_data_each_suggestion_runs_and_reduces_any_skew_it_is_for(name, 
         )
     else:
         frame = pl.DataFrame(getattr(datasets, f"load_{name}")().data)
-    for column, skew, suggestion in (
-        frame.scale.profile().select("column", "skew", "suggestion").rows()
-    ):
+    profile = frame.scale.profile()
+    assert profile["missing_marker"].is_null().all()
+    for column, skew, suggestion in profile.select("column", "skew", "suggestion").rows():
         if suggestion is None:
             assert frame[column].n_unique() == 1
             continue
@@ -81,3 +82,64 @@ def test_on_real_data_each_suggestion_runs_and_reduces_any_skew_it_is_for(name, 
         assert result.null_count() == frame[column].null_count()
         if suggestion in ("log1p", "box_cox", "yeo_johnson"):
             assert abs(stats.skew(result.drop_nulls())) < abs(skew)
+
+
+def column(name):
+    return KINDS[name][0]
+
+
+@pytest.mark.parametrize(
+    ("rest", "marker", "n_rows"),
+    [
+        (column("height"), -200, 200),
+        (column("height"), -999, 9 * N),
+        (column("height").astype(np.float32), -999.9, 50),
+        (column("height"), 999.9, 50),
+        (column("returns"), -999.25, 5),
+        (column("delay"), -9999, 50),
+        (column("visits"), 99999, 50),
+        (column("rating"), 99, 50),
+        (column("rating"), -9, 50),
+        (column("claims"), -999, 50),
+        (column("share"), 9.96921e36, 50),
+        (column("rating"), -(2**63), 50),
+        (column("rating"), 65535, 50),
+        (RANDOM.gamma(1.5, 160, N).round() + 2, -200, 900),  # No farther than the rest is wide.
+    ],
+)
+def test_a_marker_is_pointed_out(rest, marker, n_rows):
+    values = np.append(rest, np.full(n_rows, marker, rest.dtype))
+    row, clean = (pl.DataFrame({"x": x}).scale.profile().row(0, named=True) for x in (values, rest))
+    assert (row["missing_marker"], row["suggestion"]) == (values[-1], None)
+    assert float(row["reason"].split()[0]) == pytest.approx(marker)
+    assert f"{n_rows:,} rows" in row["reason"]
+    assert row["reason"].endswith(f"try {clean['suggestion']}.")
+
+
+def test_markers_at_both_ends_are_found_in_turn():
+    frame, found = pl.DataFrame({"x": [*column("returns"), *[-999, 999] * 200]}), []
+    while marker := frame.scale.profile()["missing_marker"].item():
+        found.append(marker)
+        frame = frame.with_columns(pl.col("x").replace(marker, None))
+    assert found == [-999, 999]
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        [*column("height"), *[0] * 500],
+        [*column("height"), -999],
+        [-1, 1] * 50,
+        [0, 999] * 50,
+        [-5, 0, 5, 10] * 50,
+        [-1, *[0] * 50, 1] * 50,
+        [5, 10, 20, 500] * 50,
+        [*[0] * 900, 3, 17, *[255] * 9],
+        column("visits").clip(0, 99),
+        column("returns").clip(-3, 3),
+        (column("delay") * 3).round(),
+        np.log(column("claims") + 1e-9),
+    ],
+)
+def test_real_values_are_no_markers(values):
+    assert pl.DataFrame({"x": np.array(values)}).scale.profile()["missing_marker"].item() is None

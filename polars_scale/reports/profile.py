@@ -18,6 +18,7 @@ from polars_scale.files.sources import Source
 from polars_scale.kernels.noise import is_noise
 from polars_scale.kernels.rows import Array, Group, Rows
 from polars_scale.kernels.segments import Segments
+from polars_scale.reports.markers import Marker, find_marker
 from polars_scale.scheduler.passes import Stream, learn
 from polars_scale.scheduler.table import Table
 from polars_scale.statistics.requests import Additive, Sums
@@ -43,6 +44,7 @@ class Facts(NamedTuple):
     skew: float | None = None
     zero_share: float | None = None
     outlier_share: float | None = None
+    missing_marker: float | None = None
     suggestion: str | None = None
     reason: str = ""
 
@@ -123,7 +125,7 @@ async def _describe(sample: Sample) -> Facts:
     if is_noise(np.array(high - low), np.array(max(-low, high)), noise):
         reason = _INFINITE if infinite else "It is constant, so it carries no information to scale."
         return Facts(
-            *facts[:2], low, q25, median, q75, high, None, float(low == 0), 0, None, reason
+            *facts[:2], low, q25, median, q75, high, None, float(low == 0), 0, reason=reason
         )
     # Values within rounding noise of the quartiles are no outliers, even if the IQR is 0.
     fence = max(1.5 * (q75 - q25), noise * abs(median))
@@ -134,6 +136,9 @@ async def _describe(sample: Sample) -> Facts:
     advice: tuple[str | None, str]
     if infinite:
         advice = None, _INFINITE
+    elif marker := await find_marker(sample, low, high):
+        facts = facts._replace(missing_marker=marker.value)
+        advice = None, await _about_marker(marker, count)
     elif zeros >= 0.9 and low >= 0:
         advice = "binarize", f"{zeros:.0%} of it is zero, so presence says more than amount."
     elif zeros >= 0.5:
@@ -155,6 +160,16 @@ async def _describe(sample: Sample) -> Facts:
     else:
         advice = "standard", "It is roughly normal, with little skew and few outliers."
     return facts._replace(suggestion=advice[0], reason=advice[1])
+
+
+async def _about_marker(marker: Marker, count: int) -> str:
+    rest = await _describe(marker.rest)
+    value = f"{marker.value:.{10 if marker.value.is_integer() else 6}g}"
+    return (
+        f"{value} is likely a missing-value marker: it is in {marker.n_rows:,} rows "
+        f"({marker.n_rows / count:.1%}), far from the rest. Replace it with null, then "
+        + (f"try {rest.suggestion}." if rest.suggestion else "profile it again.")
+    )
 
 
 async def _shape(sample: Sample, low: float = 0, high: float = 0) -> list[float]:
