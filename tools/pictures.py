@@ -2,23 +2,22 @@
 
 from pathlib import Path
 
+import altair as alt
 import numpy as np
 import polars as pl
 
 import polars_scale as ps
+from examples.backtest import report
 from examples.flights import load_flights
 
 FOLDER = Path(__file__).parents[1] / "docs" / "images"
 
 
-def compared(values: pl.Series, steps: dict[str, tuple], **options: str) -> object:
+def compared(values: pl.Series, scalers: list[str], *arguments: int, **options: object) -> object:
     """One column through several scalers, a row of the chart each."""
-    frame = pl.DataFrame(dict.fromkeys(steps, values))
-    scaler = ps.fit(
-        frame,
-        [getattr(ps.step(title), name)(*args, **options) for title, (name, *args) in steps.items()],
-    )
-    return ps.plot.distributions(frame, scaler)
+    frame, column = values.to_frame(), ps.step(values.name)
+    fitted = (ps.fit(frame, getattr(column, name)(*arguments, **options)) for name in scalers)
+    return alt.vconcat(*(ps.plot.distributions(frame, own, axes="linear") for own in fitted))
 
 
 if __name__ == "__main__":
@@ -31,14 +30,12 @@ if __name__ == "__main__":
     charts = {
         "distributions": ps.plot.distributions(flights, scaler),
         "errors": ps.plot.errors(flights, "air_time", "prediction"),
+        "scores": ps.plot.scores(report),
         "outliers": compared(
-            heights,
-            {name: (name,) for name in ("min_max", "standard", "robust", "winsorize", "quantile")},
+            heights.alias("height"), ["min_max", "standard", "robust", "winsorize", "quantile"]
         ),
         "bins": compared(
-            distance,
-            {f"{name}(6)": (name, 6) for name in ("bin_uniform", "bin_quantile", "bin_kmeans")},
-            output="label",
+            distance, ["bin_uniform", "bin_quantile", "bin_kmeans"], 6, output="label", digits=2
         ),
     }
     for name, chart in charts.items():
