@@ -73,7 +73,7 @@ def test_on_real_data_each_suggestion_runs_and_reduces_any_skew_it_is_for(name, 
     else:
         frame = pl.DataFrame(getattr(datasets, f"load_{name}")().data)
     profile = frame.scale.profile()
-    assert profile["missing_marker"].is_null().all()
+    assert not profile["reason"].str.contains("marker").any()
     for column, skew, suggestion in profile.select("column", "skew", "suggestion").rows():
         if suggestion is None:
             assert frame[column].n_unique() == 1
@@ -82,6 +82,11 @@ def test_on_real_data_each_suggestion_runs_and_reduces_any_skew_it_is_for(name, 
         assert result.null_count() == frame[column].null_count()
         if suggestion in ("log1p", "box_cox", "yeo_johnson"):
             assert abs(stats.skew(result.drop_nulls())) < abs(skew)
+
+
+def marker_in(values):
+    reason = pl.DataFrame({"x": np.array(values)}).scale.profile()["reason"].item()
+    return float(reason.split()[0]) if "missing-value marker" in reason else None
 
 
 def column(name):
@@ -110,18 +115,15 @@ def column(name):
 def test_a_marker_is_pointed_out(rest, marker, n_rows):
     values = np.append(rest, np.full(n_rows, marker, rest.dtype))
     row, clean = (pl.DataFrame({"x": x}).scale.profile().row(0, named=True) for x in (values, rest))
-    assert (row["missing_marker"], row["suggestion"]) == (values[-1], None)
-    assert float(row["reason"].split()[0]) == pytest.approx(marker)
+    assert row["suggestion"] is None
+    assert marker_in(values) == pytest.approx(marker)
     assert f"{n_rows:,} rows" in row["reason"]
     assert row["reason"].endswith(f"try {clean['suggestion']}.")
 
 
 def test_markers_at_both_ends_are_found_in_turn():
-    frame, found = pl.DataFrame({"x": [*column("returns"), *[-999, 999] * 200]}), []
-    while marker := frame.scale.profile()["missing_marker"].item():
-        found.append(marker)
-        frame = frame.with_columns(pl.col("x").replace(marker, None))
-    assert found == [-999, 999]
+    values = np.append(column("returns"), [-999, 999] * 200)
+    assert (marker_in(values), marker_in(values[values != -999])) == (-999, 999)
 
 
 @pytest.mark.parametrize(
@@ -142,4 +144,4 @@ def test_markers_at_both_ends_are_found_in_turn():
     ],
 )
 def test_real_values_are_no_markers(values):
-    assert pl.DataFrame({"x": np.array(values)}).scale.profile()["missing_marker"].item() is None
+    assert marker_in(values) is None

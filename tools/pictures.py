@@ -35,7 +35,7 @@ if __name__ == "__main__":
             heights.alias("height"), ["min_max", "standard", "robust", "winsorize", "quantile"]
         ),
         "bins": compared(
-            distance, ["bin_uniform", "bin_quantile", "bin_kmeans"], 6, output="label", digits=2
+            distance, ["bin_uniform", "bin_quantile", "bin_kmeans"], 6, output="label", digits=4
         ),
     }
     for name, chart in charts.items():

@@ -44,7 +44,6 @@ class Facts(NamedTuple):
     skew: float | None = None
     zero_share: float | None = None
     outlier_share: float | None = None
-    missing_marker: float | None = None
     suggestion: str | None = None
     reason: str = ""
 
@@ -125,7 +124,7 @@ async def _describe(sample: Sample) -> Facts:
     if is_noise(np.array(high - low), np.array(max(-low, high)), noise):
         reason = _INFINITE if infinite else "It is constant, so it carries no information to scale."
         return Facts(
-            *facts[:2], low, q25, median, q75, high, None, float(low == 0), 0, reason=reason
+            *facts[:2], low, q25, median, q75, high, None, float(low == 0), 0, None, reason
         )
     # Values within rounding noise of the quartiles are no outliers, even if the IQR is 0.
     fence = max(1.5 * (q75 - q25), noise * abs(median))
@@ -137,7 +136,6 @@ async def _describe(sample: Sample) -> Facts:
     if infinite:
         advice = None, _INFINITE
     elif marker := await find_marker(sample, low, high):
-        facts = facts._replace(missing_marker=marker.value)
         advice = None, await _about_marker(marker, count)
     elif zeros >= 0.9 and low >= 0:
         advice = "binarize", f"{zeros:.0%} of it is zero, so presence says more than amount."
