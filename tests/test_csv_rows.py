@@ -74,6 +74,22 @@ def test_standard_csv_is_read_as_the_standard_library_reads_it(tmp_path_factory,
     assert parsed(output.read_bytes().decode()) == table
 
 
+def test_json_in_cells_as_spark_escapes_it():
+    text, cell = io.StringIO(), '{"a":"b","c":1}'
+    rows = [["j", "x"], [cell, 1.0], [cell, 2.0]]
+    csv.writer(text, escapechar="\\", doublequote=False, quoting=csv.QUOTE_NONNUMERIC).writerows(
+        rows
+    )
+    (output,) = SAME.transform_files(saved("a.csv", text.getvalue()), "out")
+    assert pl.read_csv(output).rows() == [(cell, 1), (cell, 2)]
+
+
+@pytest.mark.parametrize("between", ["\n", "b,2\n", "b,2,c\nb,2\n"])
+def test_two_stray_quotes_take_in_no_rows(between):
+    with pytest.raises(ps.DataError, match="row 2 has a quote that takes in"):
+        values(saved("a.csv", f'k,x,n\na,1,"big\n{between}c,3,5"\nd,4,e\n'))
+
+
 def test_quotes_may_be_read_as_text():
     path = saved("a.csv", 'k,x,note\na,2,"\nb,3,c\nc,4,"\n')
     assert values(path, quote_char=None) == [2, 3, 4]
@@ -104,6 +120,15 @@ def test_a_total_is_refused_until_it_is_dropped(footer, rows):
         ps.fit(path, ps.step(cs.numeric()).standard())
     assert values(path, skip_footer=rows) == [1.5, 2, 6, 1000]
     assert values(path, skip_footer=0)[4] == 1009.5
+
+
+@pytest.mark.parametrize("form", ["{}", "{} EUR", "CHF {}", "₹{}", "{} zł", "R$ {}", "{}%"])
+@pytest.mark.parametrize("footer", [["6.6"], ["6.7"], ["6.6", "2.2"]])
+def test_a_total_may_be_formatted_rounded_or_above_an_average(form, footer):
+    rows = zip(["a", "b", "c", "Total", "Mean"], ["1.1", "2.2", "3.3", *footer], strict=False)
+    path = saved("a.csv", "k,x\n" + "".join(f"{k},{form.format(x)}\n" for k, x in rows))
+    with pytest.raises(ps.DataError, match=f'row 5 is a total.*"skip_footer": {len(footer)}'):
+        values(path)
 
 
 def test_a_total_of_subtotals_is_refused():
@@ -190,6 +215,23 @@ def test_a_first_row_of_numbers_is_not_taken_for_names():
     assert ps.fit(path, step, read_options={"has_header": False}).stats["value"][1] == 5.5
     assert ps.fit(path, step, read_options={"has_header": True}).columns == ["5.5"]
     assert ps.fit(saved("b.csv", "k,2025,2026\na,1,2\n"), step).columns == ["2025", "2026"]
+    for text in ("0,1.5,2.7\n1,2.5,3.5\n", "0,5\n1,6\n", "CHF 5,a\nCHF 6,b\n"):
+        with pytest.raises(ps.DataError, match="holds numbers, not names"):
+            ps.fit(saved("c.csv", text), step)
+
+
+@pytest.mark.parametrize(
+    ("text", "columns"),
+    [
+        (",0,1\n0,1.5,2.5\n1,2.5,3.5\n", ["0", "1"]),
+        (",0\na,1.5\nb,2.5\n", ["0"]),
+        ("0,1,2\na,1.5,2\nb,2.5,3\n", ["1", "2"]),
+        (",0,1,2\n0,a,1.5,2\n1,b,2.5,3\n", ["1", "2"]),
+        (",2025,2026\n0,1.5,2\n1,2.5,3\n", ["2025", "2026"]),
+    ],
+)
+def test_the_names_that_pandas_makes_up_are_a_header(text, columns):
+    assert ps.fit(saved("a.csv", text), ps.step(cs.numeric()).max_abs()).columns == columns
 
 
 @pytest.mark.parametrize(

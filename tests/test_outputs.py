@@ -190,6 +190,35 @@ def test_csv_becomes_parquet_with_one_schema_and_no_loss():
     ]
 
 
+def convert_night(day, cell, source=None):
+    saved(f"lake/day={day}/a.csv", f"x,rain\n5,{cell}\n")
+    TENTHS.transform_files(source or f"lake/day={day}", "out", format="parquet", existing="skip")
+    return pl.read_parquet("out")["rain"].to_list()
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "expected"),
+    [("0.5", "0", [0.5, 0]), ("1", "", [1, None]), ("trace", "1.50", ["trace", "1.50"])],
+)
+def test_a_converted_partition_takes_the_types_of_its_table(first, second, expected):
+    convert_night(1, first)
+    assert convert_night(2, second) == expected
+
+
+def test_a_partition_that_does_not_fit_its_table_is_refused_until_all_are_converted():
+    convert_night(1, "0")
+    with pytest.raises(ps.DataError, match="'rain' is Float64 in this source, but Int64 in out"):
+        convert_night(2, "0.5")
+    assert convert_night(2, "0.5", "lake") == [0, 0.5]
+
+
+def test_a_type_that_polars_cannot_read_is_an_error_that_names_the_file():
+    times = pa.array([5], pa.timestamp("ms", "+05:17"))
+    pq.write_table(pa.table({"x": [5], "t": times}), "a.parquet")
+    with pytest.raises(ps.DataError, match="a.parquet: .*time zone"):
+        TENTHS.transform_files("a.parquet", "out")
+
+
 FORMATS = ["csv", "tsv", "csv.gz", "parquet", "arrow", "jsonl", "jsonl.zst"]
 
 
@@ -219,6 +248,8 @@ def test_when_a_destination_is_a_file():
         assert values(output) == [0.5]
     with pytest.raises(ValueError, match="extension of the format"):
         TENTHS.transform_files(path, "c.csv", format="parquet")
+    with pytest.raises(ValueError, match="cannot write a .xlsx file"):
+        TENTHS.transform_files(path, "c.xlsx")
     saved("in/a.tsv", "x\n5\n")
     with pytest.raises(ValueError, match="would both be written"):
         TENTHS.transform_files("in", "out", format="parquet")

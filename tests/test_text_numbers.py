@@ -138,6 +138,19 @@ def test_a_selector_passes_over_no_column_in_silence():
             ps.fit(source, ALL)
 
 
+def test_a_selector_reads_json_in_which_every_number_is_in_quotes():
+    path = saved("a.jsonl", '{"zip": "00712", "id": "7", "x": "2.5"}\n')
+    assert ps.fit(path, ALL).columns == ["id", "x"]
+    typed = saved("b.jsonl", '{"zip": "00712", "id": "8", "x": 5}\n')
+    scaler = ps.fit([path, typed], ALL)
+    assert (scaler.columns, scaler.stats["value"].to_list()) == (["x"], [2, 5])
+
+
+def test_a_boolean_among_json_numbers_names_its_record():
+    with pytest.raises(ps.DataError, match="a.jsonl: record 2: column 'x' holds true"):
+        values(saved("a.jsonl", '{"x": 1}\n{"x": true}\n'))
+
+
 def test_json_numbers_in_quotes():
     path = saved("a.jsonl", '{"id": "7", "x": 2, "y": NaN}\n{"id": "8", "x": "1,250.5", "y": 1}\n')
     assert values(path) == [2, 1250.5]

@@ -5,6 +5,8 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 import polars as pl
+import polars.selectors as cs
+from polars.io.plugins import register_io_source
 
 
 class Typed(NamedTuple):
@@ -68,3 +70,20 @@ def count_at_or_below(edges: list[float], x: pl.Expr) -> pl.Expr:
 def batches(frame: pl.LazyFrame, size: int) -> Iterator[pl.DataFrame]:
     """The rows of a query in batches, without holding them all."""
     return iter(frame.collect_batches(chunk_size=size, engine="streaming"))
+
+
+def from_batches(batches: Callable[[], Iterator[pl.DataFrame]], schema: pl.Schema) -> pl.LazyFrame:
+    """A query whose rows are these batches."""
+
+    def source(
+        columns: list[str] | None, predicate: pl.Expr | None, n_rows: int | None, _: object
+    ) -> Iterator[pl.DataFrame]:
+        for rows in batches():
+            if n_rows is not None:
+                rows, n_rows = rows.head(n_rows), max(n_rows - rows.height, 0)
+            rows = rows if predicate is None else rows.filter(predicate)
+            yield rows if columns is None else rows.select(cs.by_name(columns))
+            if n_rows == 0:
+                return
+
+    return register_io_source(source, schema=schema)

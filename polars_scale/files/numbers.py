@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
@@ -20,15 +21,19 @@ _LOOKALIKES = {
     "’": "'",
     **dict(zip("０１２３４５６７８９．，－＋％（）￥", "0123456789.,-+%()¥", strict=True)),
 }
+# Python's patterns lack \p{Sc}, so the signs are listed.
 _CURRENCY = (
-    r"[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|JPY|CNY|CHF|CAD|AUD|NZD|INR|BRL|SEK|NOK|DKK|PLN|CZK"
-    r"|kr\.?|zł|Kč|円|元"
+    "[A-Z]{0,2}[$¢-¥֏؋৳฿៛\u20a0-\u20cf﷼＄￠￡￥￦]"
+    r"|USD|EUR|GBP|JPY|CNY|CHF|CAD|AUD|NZD|INR|BRL|SEK|NOK|DKK|PLN|CZK|kr\.?|zł|Kč|円|元"
 )
 _EXPONENT = "(?:[eE][+-]?[0-9]+)?"
 _DECORATED = (
     rf"^(?<s1>[-+( ]*)(?<lead>{_CURRENCY})?(?<s2>[-+( ]*)"
     rf"(?<digits>[0-9.,](?:[0-9.,' ]*[0-9.,])?{_EXPONENT}|-|(?i:nan|inf|infinity))"
     rf"(?<s3>[) ]*)(?<trail>{_CURRENCY}|%)?(?<s4>[-) ]*)$"
+)
+_LOOSE = re.compile(
+    rf"(?:[-−–+(\s]|{_CURRENCY})*[.,]?\d[\d.,'’\s]*{_EXPONENT}(?:[-)%\s]|{_CURRENCY})*"
 )
 
 
@@ -78,6 +83,11 @@ def parse_columns(notations: Mapping[str, Notation], rows: pl.DataFrame) -> pl.D
 def is_missing(cells: pl.Series, markers: tuple[str, ...]) -> pl.Series:
     """Which cells spell a missing value."""
     return cells.str.strip_chars().is_in([*MISSING_MARKERS, *markers]).fill_null(True)
+
+
+def looks_like_number(cell: str) -> bool:
+    """A loose test of one cell, which is enough to tell a row of data from a header."""
+    return len(cell) < 80 and _LOOSE.fullmatch(cell) is not None
 
 
 def has_words(cells: pl.Series) -> pl.Series:

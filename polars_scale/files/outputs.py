@@ -12,6 +12,8 @@ from polars_scale.files.formats.base import FileType
 from polars_scale.files.formats.registry import named_type, output_type, renamed
 from polars_scale.files.sources import FilePartition, is_key_folder, last_key_folders
 
+_OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".orc", ".zip", ".bz2", ".xz")
+
 
 class Output(NamedTuple):
     """One file to write."""
@@ -29,7 +31,10 @@ def plan_outputs(
     place = Path(destination).expanduser()
     named = named_type(place.name)
     is_folder = place.is_dir() or destination.endswith(("/", os.sep))
-    if named and not is_folder and len(files) == 1 and not files[0].is_in_source_folder:
+    may_be_file = not is_folder and len(files) == 1 and not files[0].is_in_source_folder
+    if may_be_file and place.suffix.lower() in _OTHER_FORMATS:
+        raise ValueError(f"cannot write a {place.suffix} file; name a .csv or .parquet one")
+    if named and may_be_file:
         if wanted and (wanted.format, wanted.compression) != (named.format, named.compression):
             raise ValueError(f"{place} does not have the extension of the format {format!r}")
         outputs = [Output(files[0], place, wanted or named)]

@@ -22,16 +22,6 @@ class TableColumns(NamedTuple):
     identifiers: list[str]
     """Folder keys, and a pandas index."""
 
-    @property
-    def convertible(self) -> list[str]:
-        """The columns that can be numbers or Booleans in a converted file, and lose nothing."""
-        return [
-            name
-            for name, dtype in self.schema.items()
-            if (dtype.is_numeric() or dtype == pl.Boolean)
-            and (name not in self.surveys or self.surveys[name].is_lossless)
-        ]
-
 
 def agree_on_columns(
     described: Sequence[tuple[Partition, Description]],
@@ -48,10 +38,13 @@ def agree_on_columns(
     surveys: dict[str, dict[str, Survey]] = defaultdict(dict)
     in_text: set[str] = set()
     files = [part for part, _ in described if isinstance(part, FilePartition)]
+    # Quotes tell text from numbers only in a table that has some numbers outside them.
+    if all(own.quoted for _, own in described):
+        described = [(part, Description(own.stored, dict(own.quoted))) for part, own in described]
     for part, description in described:
         stored = description.stored
         if isinstance(part, FilePartition):
-            stored, own_surveys = part.adopt_names([*named, *types], description)
+            stored, own_surveys, _ = part.adopt_names([*named, *types], description)
             in_text.update(stored.keys() - part.keys_in_path.keys() if part.is_text else ())
             for name, survey in own_surveys.items():
                 surveys[name][part.name], stored[name] = survey, pl.Null()

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 import polars as pl
+from polars.exceptions import PanicException, PolarsError
 
 from polars_scale.errors import DataError
 from polars_scale.files.discovery import Found, absolute, each_once, find_files
@@ -144,7 +145,7 @@ class FilePartition:
         """Put the file's name before any error about its data."""
         try:
             yield
-        except (pl.exceptions.PolarsError, OSError, EOFError, zlib.error) as error:
+        except (PolarsError, PanicException, OSError, EOFError, zlib.error) as error:
             kind = type(error) if isinstance(error, DataError | OSError) else DataError
             raise kind(f"{self.name}: {error}") from error
 

@@ -91,13 +91,17 @@ class Survey(NamedTuple):
         return self.number_type
 
     @property
+    def has_long_integers(self) -> bool:
+        """Whether a float might round some of the integers."""
+        return max(self.widths, default=0) > 15
+
+    @property
     def is_lossless(self) -> bool:
         """Whether every cell would keep its value and its meaning as a number or a Boolean."""
-        has_long_integers = max(self.widths, default=0) > 15
         # With no fraction in sight, 1,250 is ambiguous and 555 123 456 may be a phone number.
         is_unclear = (self.unclear_comma or self.other_number) and not self.decimal_marks
         losses = (
-            self.wide_integer or (has_long_integers and self._integers < self.numbers),
+            self.wide_integer or (self.has_long_integers and self._integers < self.numbers),
             self.text or self.address or (self.boolean and self.numbers),
             is_unclear or len(self.decimal_marks) > 1,
             self.zero_padded or self.units,

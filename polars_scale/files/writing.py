@@ -38,7 +38,7 @@ class Writer(NamedTuple):
 
     transform: BatchTransform
     suffix: str
-    typed: list[str]
+    types: dict[str, pl.DataType]
     """The text columns that become numbers or Booleans in a format that has types."""
 
     def write(
@@ -52,9 +52,11 @@ class Writer(NamedTuple):
         transform = self.transform
         text = source.as_own(transform.text)
         origins = {name + self.suffix: name for name in source.as_own(transform.outputs)}
-        typed = set()
+        typed: set[str] = set()
         if needs_types(source, target):
-            typed = set(source.as_own(self.typed)).intersection(source.format.names)
+            types = dict(zip(source.as_own(self.types), self.types.values(), strict=True))
+            source.format.table_types = {**source.format.table_types, **types}
+            typed = types.keys() & source.format.names
         numbers = list(dict.fromkeys([*source.own_numbers(transform.numbers), *sorted(typed)]))
 
         def write_scan(scan: Scan) -> None:

@@ -13,6 +13,7 @@ from typing import IO
 from polars_scale import arguments
 from polars_scale.files import receipts
 from polars_scale.files.atomic import partial_name, remove_partials
+from polars_scale.files.conversion import converted_types
 from polars_scale.files.locks import locked
 from polars_scale.files.outputs import Output, plan_outputs
 from polars_scale.files.permissions import create_like
@@ -45,9 +46,11 @@ def rewrite_files(
     states = [receipts.input_state(own.source.path, table.read_options) for own in outputs]
     table.settle([*transform.numbers, *transform.text], transform.numbers, thorough=converts)
     outputs = [own._replace(source=file) for own, file in zip(outputs, table.files, strict=True)]
-    writer = Writer(transform, suffix or "", table.columns.convertible if converts else [])
+    replaced = [] if suffix else transform.outputs
+    types = converted_types(table.columns, outputs, replaced) if converts else {}
+    writer = Writer(transform, suffix or "", types)
     wanted = {
-        own.path: Receipt(_origin(writer, own), state, "")
+        own.path: Receipt(_origin(writer, own), receipts.digest(state, types), "")
         for own, state in zip(outputs, states, strict=True)
     }
 

@@ -10,8 +10,6 @@ from pathlib import Path
 from typing import IO, Any, ClassVar, NamedTuple, TypeVar
 
 import polars as pl
-import polars.selectors as cs
-from polars.io.plugins import register_io_source
 
 from polars_scale.bridge import unstable
 from polars_scale.files.survey import Survey
@@ -45,7 +43,7 @@ class Scan(NamedTuple):
 
     def through(self, step: Callable[[pl.DataFrame], pl.DataFrame]) -> pl.LazyFrame:
         """The rows after a step on each batch, which sees every column."""
-        empty = self.rows.clear().collect()
+        empty = self.rows.collect_schema().to_frame()
         schema = step(empty).schema
         if empty.width <= _NARROW:
             return self.rows.map_batches(
@@ -58,7 +56,7 @@ class Scan(NamedTuple):
         # Polars reads a megabyte at a time. In a wide file that is a few rows, and a step's work
         # on each column of each batch would grow with the square of the width.
         size = rows_a_batch(empty.width)
-        return _from_batches(lambda: map(step, unstable.batches(self.rows, size)), schema)
+        return unstable.from_batches(lambda: map(step, unstable.batches(self.rows, size)), schema)
 
 
 class Description(NamedTuple):
@@ -66,6 +64,8 @@ class Description(NamedTuple):
 
     stored: dict[str, pl.DataType]
     surveys: dict[str, Survey]
+    quoted: Mapping[str, Survey] = {}
+    """The surveys of a JSON file that has no number outside quotes."""
 
 
 class Format:
@@ -154,21 +154,6 @@ def option(name: str, example: object, flag: str = "") -> str:
 def rows_a_batch(width: int) -> int:
     """Enough rows that the work on a column outweighs the call, and few enough to stay small."""
     return min(max(_CELLS_A_BATCH // max(width, 1), _FEWEST_ROWS), _MOST_ROWS)
-
-
-def _from_batches(batches: Callable[[], Iterator[pl.DataFrame]], schema: pl.Schema) -> pl.LazyFrame:
-    def source(
-        columns: list[str] | None, predicate: pl.Expr | None, n_rows: int | None, _: object
-    ) -> Iterator[pl.DataFrame]:
-        for rows in batches():
-            if n_rows is not None:
-                rows, n_rows = rows.head(n_rows), max(n_rows - rows.height, 0)
-            rows = rows if predicate is None else rows.filter(predicate)
-            yield rows if columns is None else rows.select(cs.by_name(columns))
-            if n_rows == 0:
-                return
-
-    return register_io_source(source, schema=schema)
 
 
 @cache

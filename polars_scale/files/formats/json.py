@@ -5,7 +5,6 @@ from __future__ import annotations
 import glob
 import json
 import re
-from collections import deque
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import compress, islice
@@ -46,7 +45,7 @@ class NdjsonFormat(TextFormat):
             return cells.collect_schema().names()
 
     def describe(self, *, thorough: bool) -> Description:
-        """A field that mixes numbers with text is surveyed. One that is all in quotes is text."""
+        """A field that mixes numbers with text is surveyed. So is any, if no number is bare."""
         with self._cells() as cells:
             stored = dict(cells.collect_schema())
             text = [name for name, dtype in stored.items() if dtype == pl.String]
@@ -55,6 +54,8 @@ class NdjsonFormat(TextFormat):
             if thorough and any(self._any_line(_has_field(text, _NUMBER))):
                 found = self._any_line([_has_field([name], _NUMBER)[0] for name in text])
                 mixed = list(compress(text, found))
+            if thorough and not mixed and not any(t.is_numeric() for t in stored.values()):
+                return Description(stored, {}, self._survey(cells, text))
             return Description(stored, self._survey(cells, mixed))
 
     def must_be_copied(self, target: FileType) -> bool:
@@ -113,8 +114,18 @@ class NdjsonFormat(TextFormat):
             try:
                 yield cells
             except ComputeError:
-                deque(self._records(), maxlen=0)
+                self._refuse_bad_record(cells.collect_schema())
                 raise
+
+    def _refuse_bad_record(self, schema: pl.Schema) -> None:
+        """Name the first record that is not JSON, or that has a Boolean among numbers."""
+        numbers = [name for name, dtype in schema.items() if dtype.is_numeric()]
+        for index, record in enumerate(self._records()):
+            for name in (name for name in numbers if isinstance(record.get(name), bool)):
+                raise DataError(
+                    f"{self._where(index)}: column {name!r} holds {json.dumps(record[name])}, "
+                    "which is not a number; correct it"
+                )
 
     def _scan(self, path: Path) -> pl.LazyFrame:
         pattern = glob.escape(str(path))

@@ -118,9 +118,10 @@ class TextFormat(Format):
             name, place = self._find(cells, error.columns, lambda own: own == bad)[:2]
             dtype, mark, *_ = notations[name]
             kind = "true or false" if dtype == pl.Boolean else "a number"
-            if _digits(bad).item() is not None and dtype.is_integer():
+            has_digits = _digits(bad).item() not in (None, "-")
+            if has_digits and dtype.is_integer():
                 kind += f" of type {dtype}"
-            elif _digits(bad).item() is not None and self._given_mark:
+            elif has_digits and self._given_mark:
                 kind += f" with a decimal {'comma' if mark == ',' else 'point'}"
             raise DataError(
                 f"{place}: column {name!r} holds {bad[:60]!r}, which is not {kind}; correct it, "

@@ -10,9 +10,14 @@ import polars as pl
 from polars_scale.bridge import unstable
 from polars_scale.bridge.expressions import column
 from polars_scale.files.formats.csv.layout import Layout
-from polars_scale.files.formats.csv.records import filled_length, looks_like_number, read_records
+from polars_scale.files.formats.csv.records import filled_length, read_records
 from polars_scale.files.formats.text import LINES_A_BATCH
-from polars_scale.files.numbers import Notation, UnreadableCellError, parse_columns
+from polars_scale.files.numbers import (
+    Notation,
+    UnreadableCellError,
+    looks_like_number,
+    parse_columns,
+)
 
 _MOST_ROWS = 10
 _TOTAL = re.compile(
@@ -21,7 +26,8 @@ _TOTAL = re.compile(
     re.IGNORECASE,
 )
 # A spreadsheet rounds cells for display, so their sum is only near the total that it shows.
-_TOLERANCE = 2e-3
+# It may be off by one in its last digit, within these shares of the total.
+_TOLERANCES = 0.002, 0.02
 
 
 class LastRow(NamedTuple):
@@ -65,15 +71,19 @@ def first_short_row(rows: list[LastRow], layout: Layout) -> LastRow | None:
 
 
 def possible_total(rows: list[LastRow], layout: Layout) -> LastRow | None:
-    """The last row with numbers, if it is labelled as a total or alone in having no label."""
-    row = next((row for row in rows if any(map(looks_like_number, row.cells))), None)
-    if row is None or any(len(cell) < 40 and _TOTAL.search(cell) for cell in row.cells):
-        return row
-    return row if layout.has_labels and not row.cells[0].strip() else None
+    """The last row of numbers that is labelled as a total, or is alone in having no label.
+
+    An average or a note may follow a labelled one.
+    """
+    rows = [row for row in rows if any(map(looks_like_number, row.cells))]
+    if rows and layout.has_labels and not rows[0].cells[0].strip():
+        return rows[0]
+    labelled = (row for row in rows if any(len(c) < 40 and _TOTAL.search(c) for c in row.cells))
+    return next(labelled, None)
 
 
 def times_summed(cells: pl.LazyFrame, name: str, total: str, notation: Notation) -> int:
-    """How often a column's other cells add up to `total`: once, or twice with subtotals, or 0."""
+    """How often the cells above `total`, the last, add up to it: twice with subtotals, or 0."""
     mark = notation.decimal_mark[:1] or "."
     notations = {"": notation._replace(dtype=pl.Float64(), decimal_mark=mark)}
 
@@ -86,5 +96,7 @@ def times_summed(cells: pl.LazyFrame, name: str, total: str, notation: Notation)
         others = sum(map(sum_of, batches)) - claimed
     except UnreadableCellError:
         return 0
-    matches = (n for n in (1, 2) if abs(others - n * claimed) < _TOLERANCE * abs(claimed))
-    return next(matches, 0)
+    last_digit = 10.0 ** -sum(map(str.isdigit, total.partition(mark)[2]))
+    least, most = (share * abs(claimed) for share in _TOLERANCES)
+    tolerance = min(max(1.5 * last_digit, least), most)
+    return next((n for n in (1, 2) if abs(others - n * claimed) < tolerance), 0)

@@ -28,11 +28,10 @@ from polars_scale.files.formats.base import (
 from polars_scale.files.formats.csv import footer, output
 from polars_scale.files.formats.csv.body import Body, Readable
 from polars_scale.files.formats.csv.layout import Layout, column_names, find_layout
-from polars_scale.files.formats.csv.records import looks_like_number
 from polars_scale.files.formats.encoding import compressed
 from polars_scale.files.formats.text import TextFormat
 from polars_scale.files.names import respellings
-from polars_scale.files.numbers import Notation, UnreadableCellError
+from polars_scale.files.numbers import Notation, UnreadableCellError, looks_like_number
 from polars_scale.files.survey import Survey, survey_columns
 
 _LAYOUT_OPTIONS = (
@@ -304,11 +303,13 @@ class CsvFormat(TextFormat):
         if not (rows and layout.sampled_rows) or given.get("skip_footer") == 0 or "n_rows" in given:
             return
 
+        def index_of(row: footer.LastRow) -> int:
+            return int(self._scan(readable).select(pl.len()).collect().item()) - 1 - row.rows_below
+
         def refuse(row: footer.LastRow, problem: str) -> NoReturn:
             dropped = given.get("skip_footer", 0) + rows.index(row) + 1
-            count = self._scan(readable).select(pl.len()).collect().item()
             raise DataError(
-                f"{self._where(count - 1 - row.rows_below)} {problem}. To drop it and all below "
+                f"{self._where(index_of(row))} {problem}. To drop it and all below "
                 f"it, pass {option('skip_footer', dropped)}; to read it as data, pass 0"
             )
 
@@ -319,6 +320,7 @@ class CsvFormat(TextFormat):
                 n: cell for n, cell in pairs if looks_like_number(cell) and schema[n] == pl.String
             }
             notations = {n: self._notation(n, s) for n, s in self._survey(cells, own).items()}
+            cells = cells.head(index_of(total) + 1) if total.rows_below else cells
             for name, notation in notations.items():
                 if times := footer.times_summed(cells, name, own[name], notation):
                     problem = f"is a total: {own[name]!r} is the sum of column {name!r}"

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 from polars_scale.errors import DataError
 from polars_scale.files.formats.base import option
-from polars_scale.files.formats.csv.records import Row, filled_length, looks_like_number
+from polars_scale.files.formats.csv.records import Row, filled_length
 from polars_scale.files.names import folded
-from polars_scale.files.numbers import MISSING_MARKERS
+from polars_scale.files.numbers import MISSING_MARKERS, looks_like_number
 
 _JUDGED_ROWS, _JUDGED_COLUMNS = 20, 64
 _PERIOD = re.compile(r"(19|20)\d\d([01]\d([0-3]\d)?)?")
@@ -126,8 +126,8 @@ def _has_data_for_names(
     is_vouched_for = given.keys() & {"has_header", "new_columns", "schema"} or (
         expected and _has_names(top, expected)
     )
-    # pandas names an only column "0".
-    if is_vouched_for or top == ["0"] or len(reading.rows) == 1:
+    # pandas names an only column "0", and its index not at all.
+    if is_vouched_for or top in (["0"], ["", "0"]) or len(reading.rows) == 1:
         return False
     return _is_data(top, len(top), reading.numbers)
 
@@ -148,18 +148,24 @@ def _has_names(cells: list[str], expected: Collection[str]) -> bool:
 
 def _is_data(cells: list[str], width: int, numbers: list[int]) -> bool:
     """Whether a full row has numbers where the other rows do, and they are not labels."""
-    own = [cells[i].strip() for i in numbers if i < len(cells)]
+    own = (cells[i].strip() for i in numbers if i < len(cells))
     values = [cell for cell in own if cell not in MISSING_MARKERS]
     if len(cells) < width or not values or not all(map(looks_like_number, values)):
         return False
     if filled_length(cells) <= 2 < width - 1:  # This is a padded line such as "Year,2026,,,".
         return False
+    return len(values) < 2 or not _are_labels(values, cells)
+
+
+def _are_labels(values: list[str], cells: list[str]) -> bool:
+    """Whether a row's numbers count from 0 as pandas' names do, or rise as periods or a scale."""
+    names = cells[1:] if cells[0] == "" else cells
+    if any(own == list(map(str, range(len(own)))) for own in (values, names)):
+        return True
     with suppress(ValueError):
-        labels = list(map(float, own))
-        is_series = labels[0] == 0 or all(map(_PERIOD.fullmatch, own)) or len(labels) > 7
-        rises = all(a < b for a, b in pairwise(labels))
-        return not (is_series and rises and len(labels) > 1)
-    return True
+        rises = all(a < b for a, b in pairwise(map(float, values)))
+        return rises and (all(map(_PERIOD.fullmatch, values)) or len(values) > 7)
+    return False
 
 
 def _mostly_numbers(body: list[list[str]], place: int) -> bool:

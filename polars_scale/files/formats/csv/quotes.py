@@ -51,11 +51,13 @@ class QuoteCheck:
             return False
         separator, count = self._layout.separator.encode(), self._layout.width - 1
         places = np.unpackbits(breaks.view(np.uint8), bitorder="little").view(bool).nonzero()[0]
+        end, starts_as_row = -1, False
         for place in places[places < len(block)].tolist():
-            start, end = block.rfind(b"\n", 0, place) + 1, block.find(b"\n", place + 1)
-            if block.count(separator, start, place) == count and (
-                end < 0 or block.count(separator, place, end) == count
-            ):
+            if place != end:  # This is the first line of a row.
+                start = block.rfind(b"\n", 0, place) + 1
+                starts_as_row = block.count(separator, start, place) == count
+            end = block.find(b"\n", place + 1)
+            if starts_as_row and (end < 0 or block.count(separator, place, end) == count):
                 return True
         return False
 

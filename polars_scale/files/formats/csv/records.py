@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 LONGEST_CELL = 1 << 26
 
 _SAMPLE_ROWS, _FEWEST_ROWS, _SAMPLE_CHARACTERS = 100, 30, 1 << 15
-_NUMBER = re.compile(r"[-−+( $€£¥]*[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?[-) %$€£¥]*")
 
 
 class Row(NamedTuple):
@@ -21,11 +20,6 @@ class Row(NamedTuple):
     cells: list[str]
     start: int
     end: int
-
-
-def looks_like_number(cell: str) -> bool:
-    """A loose test, which is enough to tell a row of data from a header."""
-    return len(cell) < 80 and _NUMBER.fullmatch(cell.strip()) is not None
 
 
 def filled_length(cells: list[str]) -> int:
@@ -43,14 +37,24 @@ def read_records(lines: Iterable[str], separator: str, quote: str | None, **opti
     return csv.reader(lines, delimiter=separator, quotechar=quote, quoting=quoting, **options)
 
 
+def with_doubled_quotes(line: str, quote: str) -> str:
+    """The line, with each quote that a backslash escapes doubled instead."""
+    return re.sub(rf"\\(\\|{re.escape(quote)})", lambda match: match[1] * 2, line)
+
+
 def first_rows(
     lines: Iterable[str], separator: str, given: Mapping[str, Any], skip: int
 ) -> list[Row]:
     """The first rows that are not blank, read leniently. The strict check comes later."""
     comment = given.get("comment_prefix") or ()
-    escaped = re.compile(rf'\\"(?![{re.escape(separator)}"\r\n]|$)')
+    # A quote inside a cell shows that backslashes escape. At a cell's end, they may be text.
+    escape = re.compile(rf'\\"(?![{re.escape(separator)}"\r\n]|$)')
     kept = (
-        "\n" if line.startswith(comment) else escaped.sub('""', line) if "\\" in line else line
+        "\n"
+        if line.startswith(comment)
+        else with_doubled_quotes(line, '"')
+        if escape.search(line)
+        else line
         for line in islice(lines, skip, None)
     )
     reader = read_records(kept, separator, given.get("quote_char", '"'), skipinitialspace=True)

@@ -15,9 +15,10 @@ from polars_scale.files.formats.csv.layout import Layout
 from polars_scale.files.formats.csv.records import (
     LONGEST_CELL,
     filled_length,
-    looks_like_number,
     read_records,
+    with_doubled_quotes,
 )
+from polars_scale.files.numbers import looks_like_number
 
 QUOTING_STYLES = ("standard", "padded", "backslash")
 
@@ -126,13 +127,12 @@ def _standardized(
     """The lines with a style's quotes made standard. Each is also appended to `seen`."""
     quote = layout.quote or '"'
     padding = re.compile(rf"{re.escape(quote)} +(?=[{re.escape(layout.separator)}\r\n]|$)")
-    escape = re.compile(rf"\\(\\|{re.escape(quote)})")
     for line in lines:
         seen.append(line)
         if style == "padded":
             yield padding.sub(quote, line)
         elif style == "backslash":
-            yield escape.sub(lambda match: match[1] * 2, line)
+            yield with_doubled_quotes(line, quote)
         else:
             yield line
 
@@ -142,9 +142,8 @@ def _has_padded_quote(cells: list[str], quote: str | None) -> bool:
 
 
 def _are_whole_rows(lines: list[str], layout: Layout) -> bool:
-    """Whether each line would be a row of data, if quotes were text."""
-    rows = [line.rstrip("\r\n").split(layout.separator) for line in lines if line.strip()]
-    if len(rows) < 2 or any(len(cells) != layout.width for cells in rows):
-        return False
-    places = [i for i in range(layout.width) if looks_like_number(rows[0][i])]
-    return any(looks_like_number(rows[-1][i]) for i in places)
+    """Whether the first line and the last would be rows of data, if quotes were text."""
+    first, last = (line.split(layout.separator) for line in (lines[0], lines[-1]))
+    return len(first) == len(last) == layout.width and any(
+        looks_like_number(a) and looks_like_number(b) for a, b in zip(first, last, strict=True)
+    )
