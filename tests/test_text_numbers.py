@@ -146,6 +146,14 @@ def test_a_selector_reads_json_in_which_every_number_is_in_quotes():
     assert (scaler.columns, scaler.stats["value"].to_list()) == (["x"], [2, 5])
 
 
+def test_late_json_fields_and_types_count_in_a_large_file():
+    common = '{"x": 1, "s": {"a": 1}, "n": null}\n' * 70_000
+    rare = ['{"x": 2.5, "s": {"b": "c"}}\n', '{"x": 3, "n": [1], "late": true}']
+    path = saved("a.jsonl", common + rare[0] + common + rare[1])
+    (output,) = ps.fit(path, ps.step("x").clip(0, 9)).transform_files(path, "out.parquet")
+    assert pl.read_parquet(output).equals(pl.read_ndjson(path, infer_schema_length=None))
+
+
 def test_a_boolean_among_json_numbers_names_its_record():
     with pytest.raises(ps.DataError, match="a.jsonl: record 2: column 'x' holds true"):
         values(saved("a.jsonl", '{"x": 1}\n{"x": true}\n'))

@@ -56,7 +56,7 @@ def find_files(pattern: str) -> list[Found]:
         files = sorted(filter(_holds_data, set(matches)))
     if not files:
         raise FileNotFoundError(f"no data file matches {pattern}")
-    _refuse_table_formats({file.parent.resolve() for file in files})
+    _refuse_table_formats({folder.resolve() for folder in {file.parent for file in files}})
     return [Found(file, root) for file in files]
 
 

@@ -16,15 +16,21 @@ from polars.exceptions import ComputeError
 
 from polars_scale.errors import DataError
 from polars_scale.files.formats.base import Description, FileType, Format, Origins
-from polars_scale.files.formats.encoding import compressed, temporary_text, without_bom, write_text
+from polars_scale.files.formats.encoding import (
+    TextFile,
+    compressed,
+    temporary_text,
+    without_bom,
+    write_text,
+)
 from polars_scale.files.formats.text import LINES_A_BATCH, TextFormat
-from polars_scale.kernels.threads import blocks
+from polars_scale.kernels.threads import blocks, in_parallel
 
 # How a field's value starts in the file's text, or an element of it if it is a list.
 _NUMBER = "[-0-9]|NaN|Infinity"
 _NOT_TEXT = r'[\s\[]*(?:"(?:[^"\\]|\\.)*"\s*,[\s\[]*)*[-0-9tf{]'
 _WIDE_INTEGER = r"(?:\[[^\]]*?[\s,\[]|\[)?-?[0-9]{16}"
-_NAMES_A_PATTERN = 200
+_NAMES_A_PATTERN, _BLOCKS_AT_ONCE, _LARGE = 200, 32, 1 << 22
 
 
 class NdjsonFormat(TextFormat):
@@ -103,14 +109,14 @@ class NdjsonFormat(TextFormat):
             cells = None
             if not self._is_irregular:
                 with suppress(ComputeError):
-                    cells = self._scan(stack.enter_context(self.file.as_utf8()).path)
+                    cells = self._scan(stack.enter_context(self.file.as_utf8()))
             if cells is None:
                 self._is_irregular, copy = True, stack.enter_context(temporary_text())
                 copy.writelines(f"{json.dumps(own)}\n" for own in self._records(parse_constant=str))
                 copy.flush()
                 if not copy.tell():
                     raise DataError("the file is empty")
-                cells = self._scan(Path(copy.name))
+                cells = self._scan(TextFile(Path(copy.name)))
             try:
                 yield cells
             except ComputeError:
@@ -127,9 +133,11 @@ class NdjsonFormat(TextFormat):
                     "which is not a number; correct it"
                 )
 
-    def _scan(self, path: Path) -> pl.LazyFrame:
-        pattern = glob.escape(str(path))
-        if self._schema is None:
+    def _scan(self, file: TextFile) -> pl.LazyFrame:
+        pattern = glob.escape(str(file.path))
+        if self._schema is None and not self.options and file.path.stat().st_size > _LARGE:
+            self._schema = _schema_of(file)
+        elif self._schema is None:
             options: dict[str, Any] = {"infer_schema_length": None, **self.options}
             options.pop("row_index_name", None)
             options.pop("include_file_paths", None)
@@ -174,6 +182,21 @@ class JsonArrayFormat(NdjsonFormat):
             if not isinstance(record, dict):
                 raise DataError(f"record {number} is not a JSON object")
             yield record
+
+
+def _schema_of(file: TextFile) -> pl.Schema:
+    """Polars infers types on one core, so find the blocks that show new ones, and give it those."""
+
+    def infer(text: bytes) -> pl.Schema:
+        return pl.scan_ndjson(text, infer_schema_length=None).collect_schema()
+
+    examples: dict[tuple[str, pl.DataType], bytes] = {}
+    unread = file.blocks()
+    while texts := list(islice(unread, _BLOCKS_AT_ONCE)):
+        for text, schema in zip(texts, in_parallel(infer, texts), strict=True):
+            for field in schema.items():
+                examples.setdefault(field, text)
+    return infer(b"".join(dict.fromkeys(examples.values())))
 
 
 def _parsed(text: str, place: str, kind: type, options: Mapping[str, Any]) -> Any:
