@@ -150,7 +150,7 @@ def test_late_json_fields_and_types_count_in_a_large_file():
     common = '{"x": 1, "s": {"a": 1}, "n": null}\n' * 70_000
     rare = ['{"x": 2.5, "s": {"b": "c"}}\n', '{"x": 3, "n": [1], "late": true}']
     path = saved("a.jsonl", common + rare[0] + common + rare[1])
-    (output,) = ps.fit(path, ps.step("x").clip(0, 9)).transform_files(path, "out.parquet")
+    (output,) = ps.fit(pl.DataFrame({"x": [1]}), ALL).transform_files(path, "out.parquet")
     assert pl.read_parquet(output).equals(pl.read_ndjson(path, infer_schema_length=None))
 
 

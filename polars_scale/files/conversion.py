@@ -29,7 +29,7 @@ def converted_types(
         stored = partitions_of(path, None)[0].describe(thorough=False).stored
         for name in (n for n in surveys if n in types and stored.keys() >= types.keys()):
             own, other = types[name], stored[name]
-            widens = (own, other) == (pl.Int64, pl.Float64) and not surveys[name].has_long_integers
+            widens = own == pl.Int64 and other == pl.Float64 and not surveys[name].has_long_integers
             if not (widens or own in (other, pl.Null) or other == pl.String):
                 raise DataError(
                     f"column {name!r} is {own} in this source, but {other} in {path}. Transform "

@@ -1,20 +1,23 @@
 """Last rows of a CSV file that are not data: a total, a note, or a row that was cut short."""
 
+import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from itertools import takewhile
 from typing import NamedTuple
 
 import polars as pl
+import polars.selectors as cs
 
 from polars_scale.bridge import unstable
-from polars_scale.bridge.expressions import column
+from polars_scale.files.formats.base import rows_a_batch
 from polars_scale.files.formats.csv.layout import Layout
 from polars_scale.files.formats.csv.records import filled_length, read_records
-from polars_scale.files.formats.text import LINES_A_BATCH
 from polars_scale.files.numbers import (
     Notation,
     UnreadableCellError,
+    by_name,
     looks_like_number,
     parse_columns,
 )
@@ -73,30 +76,38 @@ def first_short_row(rows: list[LastRow], layout: Layout) -> LastRow | None:
 def possible_total(rows: list[LastRow], layout: Layout) -> LastRow | None:
     """The last row of numbers that is labelled as a total, or is alone in having no label.
 
-    An average or a note may follow a labelled one.
+    An average or a note may follow one whose label comes first in its row.
     """
     rows = [row for row in rows if any(map(looks_like_number, row.cells))]
-    if rows and layout.has_labels and not rows[0].cells[0].strip():
-        return rows[0]
-    labelled = (row for row in rows if any(len(c) < 40 and _TOTAL.search(c) for c in row.cells))
-    return next(labelled, None)
+    for row in rows:
+        labels = row.cells if row is rows[0] else row.cells[:1]
+        is_unlabelled = row is rows[0] and layout.has_labels and not row.cells[0].strip()
+        if is_unlabelled or any(len(cell) < 40 and _TOTAL.search(cell) for cell in labels):
+            return row
+    return None
 
 
-def times_summed(cells: pl.LazyFrame, name: str, total: str, notation: Notation) -> int:
-    """How often the cells above `total`, the last, add up to it: twice with subtotals, or 0."""
-    mark = notation.decimal_mark[:1] or "."
-    notations = {"": notation._replace(dtype=pl.Float64(), decimal_mark=mark)}
+def summed_column(
+    cells: pl.LazyFrame, totals: Mapping[str, str], notations: Mapping[str, Notation]
+) -> tuple[str, bool] | None:
+    """A column whose last cell is the sum of the others, and whether they include subtotals."""
+    marks = {name: own.decimal_mark[:1] or "." for name, own in notations.items()}
 
-    def sum_of(rows: pl.DataFrame) -> float:
-        return float(parse_columns(notations, rows).to_series().fill_nan(None).sum())
+    def sum_of(name: str, text: pl.Series) -> float:
+        notation = notations[name]._replace(dtype=pl.Float64(), decimal_mark=marks[name])
+        with suppress(UnreadableCellError):
+            numbers = parse_columns({"": notation}, text.to_frame("")).to_series()
+            return float(numbers.fill_nan(None).sum())
+        return math.nan
 
-    try:
-        claimed = sum_of(pl.DataFrame({"": [total]}))
-        batches = unstable.batches(cells.select(column(name).alias("")), LINES_A_BATCH)
-        others = sum(map(sum_of, batches)) - claimed
-    except UnreadableCellError:
-        return 0
-    last_digit = 10.0 ** -sum(map(str.isdigit, total.partition(mark)[2]))
-    least, most = (share * abs(claimed) for share in _TOLERANCES)
-    tolerance = min(max(1.5 * last_digit, least), most)
-    return next((n for n in (1, 2) if abs(others - n * claimed) < tolerance), 0)
+    sums = dict.fromkeys(totals, 0.0)
+    for rows in unstable.batches(cells.select(cs.by_name(totals)), rows_a_batch(len(totals))):
+        sums = {name: sums[name] + sum_of(name, text) for name, text in by_name(rows).items()}
+    for name, total in totals.items():
+        claimed = sum_of(name, pl.Series([total]))
+        last_digit = 10.0 ** -sum(map(str.isdigit, total.partition(marks[name])[2]))
+        least, most = (share * abs(claimed) for share in _TOLERANCES)
+        for copies in (2, 3):
+            if abs(sums[name] - copies * claimed) < min(max(1.5 * last_digit, least), most):
+                return name, copies == 3
+    return None

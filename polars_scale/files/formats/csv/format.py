@@ -321,10 +321,10 @@ class CsvFormat(TextFormat):
             }
             notations = {n: self._notation(n, s) for n, s in self._survey(cells, own).items()}
             cells = cells.head(index_of(total) + 1) if total.rows_below else cells
-            for name, notation in notations.items():
-                if times := footer.times_summed(cells, name, own[name], notation):
-                    problem = f"is a total: {own[name]!r} is the sum of column {name!r}"
-                    refuse(total, problem + ", whose subtotals you must remove" * (times > 1))
+            if own and (found := footer.summed_column(cells, own, notations)):
+                name, has_subtotals = found
+                problem = f"is a total: {own[name]!r} is the sum of column {name!r}"
+                refuse(total, problem + ", whose subtotals you must remove" * has_subtotals)
         if short := footer.first_short_row(rows, layout):
             refuse(
                 short,
