@@ -31,7 +31,10 @@ def panel(rows: int, n_series: int, *, by_series: bool = True) -> pl.DataFrame:
     return pl.DataFrame({"id": series, "t": (hour * 3_600_000).astype("M8[ms]"), "y": y})
 
 
-def in_row_order(result: pd.Series) -> np.ndarray:
+def in_row_order(result: pd.Series, *, by_series: bool = True) -> np.ndarray:
+    """pandas gives a window's results group by group."""
+    if by_series:
+        return result.to_numpy()
     values = np.empty(len(result))
     values[result.index.get_level_values(1)] = result.to_numpy()
     return values
@@ -50,7 +53,11 @@ def ewm(n_series: int, *, by_series: bool = True, by_time: bool = False) -> Case
             mean = in_row_order(means["y"])
             return (y - mean) / np.sqrt(in_row_order(means["square"]) - mean**2)
         past = table.groupby("id", sort=False)["y"].ewm(halflife=24, min_periods=2)
-        return (y - in_row_order(past.mean())) / in_row_order(past.std(bias=True))
+        mean, std = (
+            in_row_order(result, by_series=by_series)
+            for result in (past.mean(), past.std(bias=True))
+        )
+        return (y - mean) / std
 
     return Case(lambda: frame.select(ours), [Peer("pandas", pandas, 2, 1e-4 if by_time else 1e-9)])
 
@@ -80,10 +87,10 @@ def lags(name: str, *, as_struct: bool) -> Case:
 
 
 CASES = {
-    "ewm(24).standard, 2M × 1 in 1,000 groups": partial(ewm, 1000),
+    "ewm(24).standard, 2M × 1 in 1,000 sorted groups": partial(ewm, 1000),
     "ewm(24).standard, 2M × 1 in 1,000 interleaved groups": partial(ewm, 1000, by_series=False),
-    "ewm(24).standard, 2M × 1 in 20,000 groups": partial(ewm, 20_000),
-    "ewm('24h').standard, 2M × 1 in 1,000 groups": partial(ewm, 1000, by_time=True),
+    "ewm(24).standard, 2M × 1 in 20,000 sorted groups": partial(ewm, 20_000),
+    "ewm('24h').standard, 2M × 1 in 1,000 sorted groups": partial(ewm, 1000, by_time=True),
 } | {
     f"rolling(48).{name}, 24 lags as {form}, 500k rows in 1,000 groups": partial(
         lags, name, as_struct=form == "a struct"

@@ -264,6 +264,17 @@ def test_ewm_is_flat_once_the_last_sale_has_faded(name, dtype, length):
     assert result[-2:].to_list() == [0, math.inf]
 
 
+@windows
+def test_long_stretches_with_no_window_are_null(window):
+    x = pl.Series(np.random.default_rng(7).normal(size=40))
+    blank = pl.Series([None] * 140_000, dtype=pl.Float64)
+    short, long = (
+        window.on(s.scale, order_by=pl.int_range(len(s), eager=True), gap=1).standard()
+        for s in (x, pl.concat([blank, x, blank]))
+    )
+    assert_close(long, pl.concat([blank, short, blank]), 1e-12)
+
+
 def test_a_huge_value_fades_from_ewm():
     x = pl.Series(np.random.default_rng(6).normal(size=3000))
     clean, spiked = (

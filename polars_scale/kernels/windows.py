@@ -11,8 +11,6 @@ from polars_scale.kernels.indices import ranges
 from polars_scale.kernels.rows import Array
 from polars_scale.kernels.threads import QUICK_BLOCK, blocks, in_parallel
 
-TINY, HUGE = 1e-140, 1e140
-"""Between these sizes, a sum of squares neither underflows nor overflows."""
 _QUERIES_A_BLOCK = 1 << 14
 _SHORT_RANGE = 160
 _LONG_GROUP = 10_000
@@ -55,13 +53,18 @@ def scan(leaves: Sequence[Array], merge: Merge, start: Array, length: Array) -> 
     This is the Brent-Kung prefix scan, which takes two merges for each value. The order of the
     merges depends only on a value's place in its group, so later values never change a result.
     """
-    offsets = np.concatenate([start[:1], start[1:][start[1:] != start[:-1]], [len(leaves[0])]])
+    offsets = groups_of(start, len(leaves[0]))
     joins = _by_slices if offsets[-1] > _LONG_GROUP * (len(offsets) - 1) else _by_indices
     totals = [leaf.copy() for leaf in leaves]
     for earlier, n_earlier, rows, size in joins(offsets):
         left, right = ([total[part] for total in totals] for part in (earlier, rows))
         _put(totals, rows, merge(left, n_earlier, right, size))
     return _taken(totals, start + length - 1)
+
+
+def groups_of(start: Array, n_values: int) -> Array:
+    """The offsets of groups that each begin at one of the starts of some ranges."""
+    return np.concatenate([start[:1], start[1:][start[1:] != start[:-1]], [n_values]])
 
 
 def _levels(length: int) -> list[tuple[int, int]]:
@@ -132,34 +135,6 @@ def merge_moments(
     gap += b[2]
     step += a[1]
     return [a[0], step, gap]
-
-
-def merge_decaying(
-    half_life: float, a: Sequence[Array], _: object, b: Sequence[Array], __: object
-) -> list[Array]:
-    """A summary is (last time, last value, total weight, mean less the last value, std).
-
-    This is Chan's update, with the earlier run's weight decayed to the later run's last time.
-    """
-    earlier = np.exp2((b[0] - a[0]) * (-1 / half_life))
-    earlier *= a[2]
-    weight = earlier + b[2]
-    earlier /= weight
-    difference = a[1] - b[1]
-    difference += a[3] - b[3]
-    root_a, root_b = np.sqrt(earlier), np.sqrt(b[2] / weight)
-    std = _norm(a[4] * root_a, b[4] * root_b, difference * root_a * root_b)
-    difference *= earlier
-    difference += b[3]
-    return [b[0], b[1], weight, difference, std]
-
-
-def _norm(x: Array, y: Array, z: Array) -> Array:
-    """The Euclidean norm. `hypot` is slow, so it serves only where the squares may not fit."""
-    norm: Array = np.sqrt(x * x + y * y + z * z)
-    if len(rows := np.flatnonzero((norm < TINY) | (norm > HUGE))):
-        norm[rows] = np.hypot(np.hypot(x[rows], y[rows]), z[rows])
-    return norm
 
 
 def nth_smallest(order: Array, start: Array, end: Array, ranks: Array) -> Array:

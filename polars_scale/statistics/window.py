@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Self
 
 import numpy as np
 
 from polars_scale.kernels import windows
 from polars_scale.kernels.noise import is_noise
+from polars_scale.kernels.recurrence import Chunks
 from polars_scale.kernels.rows import Array
 from polars_scale.kernels.segments import Segments
 from polars_scale.statistics.requests import Extremes, Moments
 from polars_scale.statistics.sample import BasicSample
 
+_TINY, _HUGE = 1e-140, 1e140
+"""Between these sizes, a sum of squares neither underflows nor overflows."""
 _RESCALE = 2.0**600
 """Brings huge or tiny values to where their squares fit. A power of two changes no digit."""
 _HALF_LIVES_REMEMBERED = 96
@@ -56,10 +58,10 @@ class WindowSample(BasicSample):
         mean, std = self._moments(1.0)
         # Where the squares overflowed or underflowed, use those of rescaled values.
         size = np.abs(self.values)
-        if size.max() > windows.HUGE:
+        if size.max() > _HUGE:
             mean, std = np.where(std < np.inf, (mean, std), self._moments(1 / _RESCALE))
-        if ((size < windows.TINY) & (size > 0)).any():
-            is_exact = np.maximum(std, np.abs(mean)) > windows.TINY
+        if ((size < _TINY) & (size > 0)).any():
+            is_exact = np.maximum(std, np.abs(mean)) > _TINY
             mean, std = np.where(is_exact, (mean, std), self._moments(_RESCALE))
         return Moments(self.length, self.length, mean, std)
 
@@ -101,37 +103,75 @@ class DecayingSample(WindowSample):
     clock: Array
     half_life: float
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._last = self.end - 1
+        self._chunks = chunks = Chunks(windows.groups_of(self.start, len(self.values)))
+        self._cells = chunks.cells(self._last)
+        decay = np.exp2(chunks.matrix(_steps(self.clock)) * (-1 / self.half_life))
+        decay[0, chunks.firsts] = 0
+        earlier = chunks.solve(decay, decay.copy())
+        # A value weighs 1 at its own time. These are the shares of it and of all earlier values.
+        self._new = 1 / (earlier + 1)
+        self._old = earlier * self._new
+
     async def moments(self) -> Moments:
-        zeros = np.zeros_like(self.values)
-        residual = zeros if self.residual is None else self.residual
-        _, last, weight, offset, std = self._summarize(
-            [self.clock, self.values, np.ones_like(zeros), residual, zeros],
-            partial(windows.merge_decaying, self.half_life),
-        )
-        if len(faded := self._faded()):
-            offset[faded], std[faded] = residual[self.end[faded] - 1], 0
-        if self.origin is not None:
-            last -= self.origin
-        return Moments(self.length, weight, last + offset, std)
+        """Welford's update, on each value's deviation from the mean, so that no level cancels."""
+        chunks, old, last = self._chunks, self._old, self._last
+        steps = _steps(self.values)
+        if self.residual is not None:
+            steps += _steps(self.residual)
+        terms = chunks.matrix(steps)
+        terms[0, chunks.firsts] = 0
+        terms *= old
+        deviations = chunks.solve(old, terms)
+        gain = self._new / old.clip(min=1e-300)
+        deviation = deviations.take(self._cells)
+        std = np.sqrt(chunks.solve(old, deviations * gain * deviations).take(self._cells))
+
+        is_doubtful = ~((std > _TINY) & (std < _HUGE))
+        # Only a window whose last value lies very near the mean can have faded.
+        faded = self._faded(np.flatnonzero(is_doubtful | (np.abs(deviation) < 2.0**-30 * std)))
+        deviation[faded], std[faded], is_doubtful[faded] = 0, 0, False
+        if is_doubtful.any():  # `hypot` is slow, but it takes no squares.
+            roots = chunks.solve(np.sqrt(old), np.abs(deviations) * np.sqrt(gain), np.hypot)
+            std = np.where(is_doubtful, roots.take(self._cells), std)
+
+        latest = self.values.take(last)
+        if self.origin is not None and self.residual is not None:
+            latest = (latest - self.origin) + self.residual.take(last)
+        return Moments(self.length, self.length, latest - deviation, std)
 
     async def mean_size(self) -> Array:
-        return (await replace(self, column=Segments(np.abs(self.values))).moments()).mean
+        terms = self._chunks.matrix(np.abs(self.values)) * self._new
+        mean = self._chunks.solve(self._old, terms).take(self._cells)
+        mean[self._faded(np.flatnonzero(self.values.take(self._last) == 0))] = 0
+        return mean
 
     async def is_constant(self) -> Array:
         """The extremes never fade, so this uses two lower bounds of the range that do."""
         _, _, mean, std = await self.moments()
-        spread = np.maximum(2 * std, np.abs(self.values[self.end - 1] - mean))
+        spread = np.maximum(2 * std, np.abs(self.values.take(self._last) - mean))
         return is_noise(spread, mean, self.noise)
 
-    def _faded(self) -> Array:
-        """The windows whose values have all been equal for as long as they remember.
+    def _faded(self, groups: Array) -> Array:
+        """Those of some windows whose values have all been equal for as long as they remember.
 
-        Their std would otherwise shrink until it underflows, or until a z-score overflows.
+        Their spread would otherwise shrink until it underflows, or until a result overflows.
         """
+        if not len(groups):
+            return groups
         changes = self.values[1:] != self.values[:-1]
         if self.residual is not None:
             changes |= self.residual[1:] != self.residual[:-1]
-        last_different = np.maximum.accumulate(np.append(0, changes * np.arange(len(changes))))
-        last = self.end - 1
-        age = self.clock.take(last) - self.clock.take(last_different.take(last))
-        return np.flatnonzero(age > _HALF_LIVES_REMEMBERED * self.half_life)
+        last, run_ends = self._last[groups], np.append(-1, np.flatnonzero(changes))
+        different = run_ends[run_ends.searchsorted(last) - 1]
+        is_old = self.clock[last] - self.clock[different] > _HALF_LIVES_REMEMBERED * self.half_life
+        return np.asarray(groups[is_old | (different < self.start[groups])])
+
+
+def _steps(values: Array) -> Array:
+    """Each value less the one before it, and 0 for the first."""
+    steps = np.zeros_like(values)
+    np.subtract(values[1:], values[:-1], out=steps[1:])
+    return steps

@@ -1,5 +1,7 @@
 """An affine scaler fitted anew for each row, on the rows before it."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from functools import partial
 
@@ -8,13 +10,14 @@ import polars as pl
 
 from polars_scale.bridge import columns, expressions, times
 from polars_scale.bridge.unstable import Typed, with_types
-from polars_scale.kernels.indices import offsets_of
+from polars_scale.kernels import buffers
+from polars_scale.kernels.indices import offsets_of, scattered
 from polars_scale.kernels.noise import is_noise
 from polars_scale.kernels.rows import Array, Rows
 from polars_scale.kernels.threads import BLOCK, in_parallel
 from polars_scale.statistics.sample import finish
 from polars_scale.statistics.window import DecayingSample, WindowSample
-from polars_scale.transforms.affine import Affine, MinMax
+from polars_scale.transforms.affine import Affine, MinMax, Robust
 from polars_scale.transforms.base import OR_NULL, Statistics
 from polars_scale.transforms.chain import Chain, Link
 from polars_scale.transforms.learning import learn_statistics
@@ -66,25 +69,47 @@ class Trailing:
             time = times.checked(self.transform.name, names["time"], time)
             time = times.as_clock(time) if self.window.durations else time
         timeline, order = Timeline(columns.to_segments(inputs["column"], offsets), time).sorted()
+        windows = _Windows(self.window, timeline)
 
         name, given = names.get("values", names["column"]), series[0]
         is_struct = isinstance(given.dtype, pl.Struct)
         parts = given.struct.unnest().to_dict() if is_struct else {name: given}
-        outputs = [_Output(self, name, columns.unnamed(part)) for name, part in parts.items()]
-        windows = _Windows(self.window, timeline)
+        outputs = [_Output(name, columns.unnamed(part)) for name, part in parts.items()]
 
         def fill(block: slice) -> None:
-            if len(rows := windows.filled(block)):
-                statistics = finish(
-                    learn_statistics(self.transform, windows.sample(rows), names["column"])
-                )
-                places = rows if order is None else order.take(rows)
-                for output in outputs:
-                    output.fill(places, statistics, timeline.data.noise)
+            if (sample := windows.sample(block)) is None:
+                return
+            statistics = finish(learn_statistics(self.transform, sample, names["column"]))
+            rows = block if order is None else order[block]
+            for output in outputs:
+                x = output.rows(rows, windows.is_short[block])
+                output.put(rows, *self._apply(statistics, output, x, sample.noise))
 
-        in_parallel(fill, windows.blocks())
-        results = {output.name: output.to_series() for output in outputs}
-        return pl.DataFrame(results).to_struct() if is_struct else outputs[0].to_series()
+        # Quantiles sort each block, which is quicker in smaller ones.
+        size = BLOCK // 2 if isinstance(self.transform, Robust) else BLOCK
+        in_parallel(fill, windows.blocks(size))
+        is_short = windows.is_short if order is None else scattered(windows.is_short, order)
+        results = {output.name: output.to_series(is_short) for output in outputs}
+        return pl.DataFrame(results).to_struct() if is_struct else results[name]
+
+    def _apply(
+        self, statistics: Statistics, output: _Output, x: Rows, noise: float
+    ) -> tuple[Array, list[Array | None]]:
+        """Each value scaled by its own window's statistics, and masks of those that are null."""
+        transform, flat, is_jump = self.transform, self.window.flat, None
+        is_flat = statistics[transform.spread_name] == 0
+        if flat != "one" and transform.divides and is_flat.any():
+            is_flat &= ~np.isnan(x.values)
+            if self.inverse:
+                scaled_centre = transform.low if isinstance(transform, MinMax) else 0.0
+                x = x._replace(values=np.where(is_flat, scaled_centre, x.values))
+            else:
+                c = transform.coefficients(statistics, x.precision)
+                x, is_jump = _after_flat_windows(x, is_flat, c, noise)
+        schema = {output.name: output.series.dtype}
+        chain = _WindowChain([Link(transform, statistics)], schema, inverse=self.inverse)
+        results = np.empty(len(x.values), output.results.dtype)
+        return results, [chain.on_rows(x, results), is_jump if flat == "null" else None]
 
 
 class _Windows:
@@ -101,23 +126,28 @@ class _Windows:
             self.start, self.end = before[self.start], before[self.end]
             if window.half_life:
                 self.clock = self.clock[is_present]
+        self.is_short: Array = self.end - self.start < window.min_samples
 
-    def blocks(self) -> list[slice]:
+    def blocks(self, size: int) -> list[slice]:
         """Blocks of rows, each at least as long as its first window, so that work stays linear."""
         blocks, row = [], 0
         while row < len(self.start):
-            blocks.append(slice(row, row + max(BLOCK // 2, int(self.end[row] - self.start[row]))))
+            blocks.append(slice(row, row + max(size, int(self.end[row] - self.start[row]))))
             row = blocks[-1].stop
         return blocks
 
-    def filled(self, block: slice) -> Array:
-        """The rows in a block whose windows hold enough values."""
-        counts = self.end[block] - self.start[block]
-        return np.flatnonzero(counts >= self.window.min_samples) + int(block.start)
+    def sample(self, block: slice) -> WindowSample | None:
+        """The windows of a block of rows, or None if all of them hold too few values."""
+        start, end, is_short = self.start[block], self.end[block], self.is_short[block]
+        if is_short.all():
+            return None
+        # A short window borrows the nearest full one before it, or else the first. Its result is
+        # dropped later, which is quicker than taking its row out of every column.
+        short = np.flatnonzero(is_short)
+        lenders = np.maximum.accumulate(np.where(is_short[short - 1], 0, short - 1))
+        lenders = lenders.clip(min=is_short.argmin())
+        start[short], end[short] = start[lenders], end[lenders]
 
-    def sample(self, rows: Array) -> WindowSample:
-        """The windows of some rows."""
-        start, end = self.start.take(rows), self.end.take(rows)
         span = slice(start.min(), end.max())
         ranges = self.present.in_rows(span), start - span.start, end - span.start
         if self.window.half_life:
@@ -133,43 +163,30 @@ class _WindowChain(Chain):
 
 
 class _Output:
-    """One column's results, in the order in which its rows came. Each is null until filled."""
+    """A column to scale and its results, with the rows in the order in which they came."""
 
-    def __init__(self, scaler: Trailing, name: str, series: pl.Series) -> None:
-        self.scaler, self.name, self.series = scaler, name, series
-        self.data = columns.to_segments(series)
-        is_single = self.data.precision is np.float32
-        self.results = np.zeros(len(series), np.float32 if is_single else np.float64)
-        self.nulls = np.ones(len(series), bool)
+    def __init__(self, name: str, series: pl.Series) -> None:
+        self.name, self.series, self.data = name, series, columns.to_segments(series)
+        dtype = np.float32 if self.data.precision is np.float32 else np.float64
+        self.results, self.nulls = buffers.empty(len(series), dtype), np.zeros(len(series), bool)
 
-    def to_series(self) -> pl.Series:
-        return columns.to_series(self.results, pl.Series(self.nulls) | self.series.is_null())
+    def rows(self, rows: slice | Array, is_short: Array) -> Rows:
+        """Some rows, each a group of its own. Those whose window is short become missing."""
+        data = self.data
+        values = data.values[rows].copy()
+        values[is_short] = np.nan
+        residual = None if data.residual is None else data.residual[rows]
+        return Rows(values, slice(None), residual, data.precision)
 
-    def fill(self, rows: Array, statistics: Statistics, noise: float) -> None:
-        """Scale some rows, each by the statistics of its own window."""
-        scaler, data = self.scaler, self.data
-        transform, flat = scaler.transform, scaler.window.flat
-        residual = None if data.residual is None else data.residual.take(rows)
-        x = Rows(data.values.take(rows), slice(None), residual, data.precision)
-        links, schema = [Link(transform, statistics)], {self.name: self.series.dtype}
-        chain = _WindowChain(links, schema, inverse=scaler.inverse)
-        out, nulls = np.empty(len(rows), self.results.dtype), np.zeros(len(rows), bool)
+    def put(self, rows: slice | Array, results: Array, nulls: list[Array | None]) -> None:
+        self.results[rows] = results
+        for mask in nulls:
+            if mask is not None:
+                self.nulls[rows] |= mask
 
-        is_flat = statistics[transform.spread_name] == 0
-        if flat != "one" and transform.divides and is_flat.any():
-            c = transform.coefficients(statistics, x.precision)
-            is_flat &= ~np.isnan(x.values)
-            if scaler.inverse:
-                x = x._replace(values=np.where(is_flat, _scaled_centre(transform), x.values))
-            else:
-                x, is_jump = _after_flat_windows(x, is_flat, c, noise)
-                nulls = is_jump if flat == "null" else nulls
-        lost = chain.on_rows(x, out)
-        self.results[rows], self.nulls[rows] = out, nulls if lost is None else nulls | lost
-
-
-def _scaled_centre(transform: Affine) -> float:
-    return transform.low if isinstance(transform, MinMax) else 0.0
+    def to_series(self, is_short: Array) -> pl.Series:
+        nulls = pl.Series(self.nulls | is_short) | self.series.is_null()
+        return columns.to_series(self.results, nulls)
 
 
 def _after_flat_windows(x: Rows, is_flat: Array, c: Statistics, noise: float) -> tuple[Rows, Array]:
