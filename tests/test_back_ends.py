@@ -429,6 +429,7 @@ def test_a_bad_record(record, error, words):
     ("columns", "step", "words"),
     [
         ({"x": [2**62 + 1, 2**62 + 2]}, X.min_max(), "the integers beyond 2⁵³ of column 'x'"),
+        ({"x": [2**62, 2**62 + 1024]}, X.min_max(), "the integers beyond 2⁵³ of column 'x'"),
         ({"x": [[1, 2]]}, X.unit_norm_rows(), "the vectors in column 'x'"),
         ({"x": [1]}, ENDLESS_LABELS.on(X), "the endless labels of column 'x'"),
         ({"x": [1], "g": [0.5]}, X.max_abs(), "the Float64 keys of column 'g'"),
@@ -458,3 +459,40 @@ def test_what_an_export_cannot_express_is_refused(columns, step, words, monkeypa
 def test_transform_says_how_to_convert_other_data(data, words):
     with pytest.raises(TypeError, match=words):
         ps.fit(TRAIN, X.standard()).transform(data)
+
+
+def test_a_wide_query_runs_or_is_refused():
+    frame = pl.DataFrame(np.random.default_rng(2).lognormal(size=(9, 300))).with_columns(
+        k=pl.int_range(9) % 3
+    )
+    every = ps.step(pl.selectors.float())
+    assert_agrees("sqlite", ps.fit(frame, every.standard(), by="k"), frame)
+    with pytest.raises(ps.DataError, match="intermediate columns, above its limit"):
+        ps.fit(frame, every.yeo_johnson(), by="k").to_sql("t", dialect="postgres")
+
+
+@pytest.mark.parametrize("name", ["duckdb", "sqlite", "postgres"])
+def test_a_number_matches_one_text_key_at_most(name):
+    scaler = ps.fit(pl.DataFrame({"k": ["01", "1"], "x": [1, 4]}), X.max_abs(), by="k")
+    assert BACK_ENDS[name](scaler, pl.DataFrame({"k": [1], "x": [2.0]})).rows() == [(0.5,)]
+
+
+def test_a_record_tells_apart_the_two_times_of_a_repeated_hour():
+    hours = pl.Series([datetime(2013, 11, 3, hour) for hour in (5, 6, 9)]).dt.replace_time_zone(
+        "UTC"
+    )
+    frame = pl.DataFrame({"h": hours.dt.convert_time_zone("America/New_York"), "x": [1, 10, 3]})
+    assert in_python(ps.fit(frame, X.max_abs(), by="h"), frame)["x"].to_list() == [1, 1, 1]
+
+
+def test_a_record_may_hold_any_integer():
+    scaler = ps.fit(pl.DataFrame({"x": [2]}), X.max_abs())
+    assert scaler.transform_row({"x": 10**40}) == {"x": 5e39}
+
+
+def test_an_unseen_group_raises_only_for_rows_and_columns_that_are_used():
+    scaler = ps.fit(TRAIN, X.standard(), by="g")
+    query = scaler.transform(pl.LazyFrame({"g": ["a", "new"], "x": [1.0, None]}))
+    assert (query.head(1).collect().height, query.select("g").collect().height) == (1, 2)
+    with pytest.raises(ps.DataError, match="g='new'"):
+        query.collect()

@@ -45,8 +45,9 @@ def float_type(dtype: DataType) -> pl.DataType:
 def require_numbers(operation: str, column: str, dtype: DataType) -> None:
     """Refuse text, dates and all else that is not a number."""
     if not is_number(dtype):
+        shown = dtype.base_type() if dtype == pl.Struct else dtype  # It may have many fields.
         raise DataError(
-            f"{operation}: column {column!r} has type {dtype}, which is not numeric; "
+            f"{operation}: column {column!r} has type {shown}, which is not numeric; "
             "cast it to a number, or leave it out"
         )
 

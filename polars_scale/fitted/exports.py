@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
 import polars as pl
 
 from polars_scale.errors import DataError, missing_extra
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
 
 DIALECTS = ("duckdb", "postgres", "sqlite")
 MAX_NUMBERS = {"SQL": 500_000, "ONNX": 100_000_000}
-MAX_SQL_COLUMNS = 200
 
 _KINDS = {pl.Float64: float, pl.Int32: int, pl.Boolean: bool}
 
@@ -45,8 +45,6 @@ def to_sql(
     if both := set(kept) & set(route.outputs):
         raise ValueError(f"column {both.pop()!r} is scaled, so keep cannot have it too")
     names = list(dict.fromkeys([*kept, *route.inputs]))
-    if len(names) > MAX_SQL_COLUMNS:
-        raise _refusal("SQL", f"more than {MAX_SQL_COLUMNS} columns; export some with columns=")
     if dialect != "postgres" and len({name.lower() for name in names}) < len(names):
         raise _refusal(dialect, "columns whose names differ only in letter case; rename one")
     columns = _columns("SQL", route, groups)
@@ -105,7 +103,7 @@ def _columns(target: str, route: Route, groups: Groups | None) -> dict[str, _Col
         )
     for step, names in route.steps:
         for name in names if "residual" in step.statistics else ():
-            if step.statistics_of([name])["residual"].any():
+            if any((np.abs(v) >= 2**52).any() for v in step.statistics_of([name]).values()):
                 remedy = "subtract an offset before the fit, or leave it out with columns="
                 raise _refusal(target, f"the integers beyond 2⁵³ of column {name!r}; {remedy}")
     schema = dict.fromkeys(route.inputs, pl.Float64()) | dict.fromkeys(

@@ -23,7 +23,7 @@ from polars_scale.transforms.rules import Problem
 
 _OWN = "polars_scale"
 """The start of the names of helper columns."""
-_NUMBER, _UNSEEN = f"{_OWN} group", f"{_OWN} unseen"
+_NUMBER, _UNSEEN, _CHECKED = f"{_OWN} group", f"{_OWN} unseen", f"{_OWN} checked"
 _VALUE = "\0"  # It holds the place of a value in a message.
 
 
@@ -64,8 +64,6 @@ def transform_query(
             maintain_order="left",
         )
         helpers += join.table.columns
-        if groups.unseen == "raise":
-            frame = _without_unseen(groups, frame)
     for stage in stages:
         frame = frame.with_columns(**stage)
     return frame.with_columns(outputs).drop(cs.by_name(helpers))
@@ -103,11 +101,14 @@ def _query(
     results = list(zip(lowered[::2], lowered[1::2], strict=True))
     # Inside the `when` that gives null, a value's checks would not see the rows that get it.
     masked = {value for value, lost in results if lost.op != "constant"}
-    stages = [inputs, *translation.staged(lowered, _OWN, masked)]
+    checks = _unseen_check(groups) if groups and groups.unseen == "raise" else []
+    stages = [*checks, inputs, *translation.staged(lowered, _OWN, masked)]
     for (name, (chain, place, *_)), (value, lost) in zip(formulas.items(), results, strict=True):
         result = translation.inline(value)
         if lost.op != "constant":
             result = pl.when(translation.inline(lost)).then(None).otherwise(result)
+        if checks and chain.n_groups:  # This makes the check run if the result is used.
+            result = result.fill_null(pl.col(_CHECKED))
         if place in chain.labels and not chain.inverse:
             result = chain.labels[place].text(result)
         outputs[name] = (
@@ -179,12 +180,11 @@ def _find(groups: Groups, keys: list[pl.Series]) -> pl.Series:
     return pl.Series(groups.known.find(keys), dtype=pl.Int64)
 
 
-def _without_unseen(groups: Groups, frame: pl.LazyFrame) -> pl.LazyFrame:
-    """The same rows, or an error if the join did not match one. No projection drops a filter."""
+def _unseen_check(groups: Groups) -> list[dict[str, pl.Expr]]:
+    """Stages that raise if the join did not match a row. They leave a column of nulls."""
     is_unseen = pl.col(_UNSEEN)
-    error = _group_message(groups, is_unseen).cast(pl.Int8).is_null()
-    frame = frame.with_columns(pl.col(_NUMBER).is_null().alias(_UNSEEN))
-    return frame.filter(pl.when(is_unseen).then(error).otherwise(True)).drop(_UNSEEN)
+    error = _group_message(groups, is_unseen).cast(pl.Float64)
+    return [{_UNSEEN: pl.col(_NUMBER).is_null()}, {_CHECKED: pl.when(is_unseen).then(error)}]
 
 
 def _group_message(groups: Groups, failed: pl.Expr, name: str | None = None) -> pl.Expr:
@@ -197,7 +197,7 @@ def _group_message(groups: Groups, failed: pl.Expr, name: str | None = None) -> 
 
 def _shown(values: pl.Expr, dtype: pl.DataType) -> pl.Expr:
     if dtype == pl.Duration:
-        return values.dt.to_string("polars")
+        return values.cast(dtype, strict=False).dt.to_string("polars")
     text = values.cast(pl.String)
     return "'" + text + "'" if dtype == pl.String else text
 

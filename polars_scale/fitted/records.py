@@ -69,7 +69,7 @@ def _generated(route: Route, groups: Groups | None) -> Callable[[Record, int], d
 def _as_float(value: object) -> float:
     if value is None:
         return math.nan
-    if not isinstance(value, _NUMBERS) or (isinstance(value, int) and value.bit_length() > 127):
+    if not isinstance(value, _NUMBERS):
         raise NotHandledError
     return float(value)
 
@@ -88,7 +88,12 @@ def _label(number_of: Callable[[str], float], value: object) -> float:
 def _group_finder(groups: Groups) -> Callable[[Record], int]:
     """A function from a record to the number of its group, by a dict of the keys."""
     columns, last = groups.known.columns, groups.known.n_groups
-    values = [key.to_list() for key in columns]
+    # In a local zone, Python takes the two times of a repeated hour for one.
+    in_utc = (
+        key.dt.convert_time_zone("UTC") if getattr(key.dtype, "time_zone", None) else key
+        for key in columns
+    )
+    values = [key.to_list() for key in in_utc]
     # Python's times stop at microseconds, so a finer key would pass for another.
     as_seen = [pl.Series(own, dtype=key.dtype) for own, key in zip(values, columns, strict=True)]
     is_exact = groups.known.find(as_seen) == np.arange(last)

@@ -107,11 +107,13 @@ def _search(table: Value, group: Value, x: Value) -> Value:
     count = ops.as_value(0)
     if lists.n_groups == 1 and len(lists.values) <= _FEW_ITEMS:
         return sum((ops.number(x >= item) for item in lists.values), count)
-    start, length = _per_group(_starts(lists), group), _per_group(lists.lengths, group)
+    length = _per_group(lists.lengths, group)
     for bit in reversed(range(int(lists.lengths.max()).bit_length())):
-        ahead = count + 2**bit
-        is_passed = (ahead <= length) & (_take(lists.values, start + (ahead - 1)) <= x)
-        count = where(is_passed, ahead, count)
+        # Each round has a table of just the items that it can reach, so none is written twice.
+        if bit not in lists.cache:
+            lists.cache[bit] = lists.keep((lists.positions + 1) % 2 ** (bit + 1) == 2**bit)
+        item = _item(Value("table", option=lists.cache[bit]), group, count / 2 ** (bit + 1))
+        count = where((count + 2**bit <= length) & (item <= x), count + 2**bit, count)
     return count
 
 

@@ -4,6 +4,7 @@ import math
 import operator
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -130,16 +131,20 @@ def defined(value: Value) -> Value:
 
 def spreads(missing: Value, output: Value) -> bool:
     """Whether the output is sure to be missing wherever `missing` is."""
-    sure = {missing}
-    for value in in_order([output], sure):
-        reached = [operand in sure for operand in value.operands]
-        if (
-            (value.op in _SPREADING and any(reached))
-            or (value.op in ("same", "clip", "check") and reached[0])
-            or (value.op == "where" and all(reached[1:]))
-        ):
-            sure.add(value)
-    return output in sure
+
+    @cache
+    def is_sure(value: Value) -> bool:
+        if value is missing or value.op == "constant":
+            return value is missing or math.isnan(value.option)
+        if value.op == "same":  # An input of the step: nothing before it need be searched.
+            return value.operands[0] is missing
+        if value.op == "where":
+            return all(map(is_sure, value.operands[1:]))
+        if value.op == "clip":
+            return is_sure(value.operands[0])
+        return value.op in _SPREADING and any(map(is_sure, value.operands))
+
+    return is_sure(output)
 
 
 def stages(outputs: Sequence[Value], needs_name: Collection[Value] = ()) -> list[list[Value]]:

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import sqlglot
 from sqlglot import exp
 
+from polars_scale.errors import DataError
 from polars_scale.formula import graph
 from polars_scale.formula.operations import Value
 
@@ -22,6 +23,7 @@ Sql = Any
 
 _LARGEST, _SMALLEST = sys.float_info.max, 2.0**-1073
 _ROW = "t"
+_MOST_COLUMNS = 1600  # PostgreSQL selects at most 1,664.
 _MOST_JOINS = 60  # SQLite joins at most 64 tables.
 # Templates in sqlglot's own dialect. The operands are :a, :b and :c.
 _TEMPLATES = {
@@ -96,6 +98,14 @@ def _column(name: str, table: str = _ROW) -> Sql:
     return exp.column(exp.to_identifier(name, quoted=True), table)
 
 
+def _require_room(n_columns: int) -> None:
+    if n_columns > _MOST_COLUMNS:
+        raise DataError(
+            f"SQL cannot express a stage of {n_columns:,} intermediate columns, above its limit of "
+            f"{_MOST_COLUMNS:,}; export fewer columns at a time with columns="
+        )
+
+
 class Query:
     """A chain of common table expressions (CTEs), one for each stage of the formulas."""
 
@@ -160,6 +170,7 @@ class Query:
         return str(query.sql(self._dialect, copy=False, pretty=True))
 
     def _select(self, columns: Mapping[str, Sql], source: Sql) -> Sql:
+        _require_room(len(columns))
         aliased = (
             exp.alias_(sql, exp.to_identifier(n, quoted=True), copy=False)
             for n, sql in columns.items()
@@ -178,6 +189,7 @@ class Query:
     def _table(self, identity: Hashable, columns: Mapping[str, Sequence[Any]], alias: str) -> Sql:
         """A table of literals. It is written once, however often it is used."""
         if identity not in self._tables:
+            _require_room(len(columns))
             rows = zip(*columns.values(), strict=True)
             tuples = [exp.Tuple(expressions=[self._literal(cell) for cell in row]) for row in rows]
             name = exp.TableAlias(this=exp.to_identifier("v"))
@@ -207,11 +219,7 @@ class Query:
         columns |= {f"c{i}": table[:-1] for i, table in enumerate(tables)}
         columns["seen"], alias, matches = [True] * (len(tables[0]) - 1), "g", []
         for i, (name, key) in enumerate(keys.items()):
-            a, b = _column(name), _column(f"k{i}", alias)
-            if all(value is None for value in key):
-                matches.append(a.is_(exp.null()))
-            else:  # PostgreSQL has no hash join for the comparison that matches nulls.
-                matches.append(exp.NullSafeEQ(this=a, expression=b) if None in key else a.eq(b))
+            matches.append(self._same_key(_column(name), _column(f"k{i}", alias), key))
         known = self._table("groups", columns, alias)
         self._joins.append(exp.Join(this=known, side="LEFT", on=exp.and_(*matches)))
         return {
@@ -225,6 +233,18 @@ class Query:
             )
             for i, (value, table) in enumerate(zip(lookups, tables, strict=True))
         }
+
+    def _same_key(self, given: Sql, known: Sql, values: Sequence[Any]) -> Sql:
+        example = next((value for value in values if value is not None), None)
+        if example is None:
+            return given.is_(exp.null())
+        if isinstance(example, str):  # Otherwise the number 1 could match both '1' and '01'.
+            given = exp.cast(given, "TEXT")
+        if None not in values:
+            return given.eq(known)
+        # IS NOT DISTINCT FROM says the same, but PostgreSQL has no hash join for it.
+        template = "COALESCE(:a, :c) = COALESCE(:b, :c) AND (:a IS NULL) = (:b IS NULL)"
+        return _filled(template, a=given, b=known, c=self._literal(example))
 
     def _read(self, given: Input) -> Sql:
         column = _column(given.column)

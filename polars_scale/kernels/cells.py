@@ -1,4 +1,4 @@
-"""Values numbered by their top bits, so that a table can stand in for a search or a sort."""
+"""Histogram cells numbered by the top bits of a float. They save a search or a sort."""
 
 from typing import NamedTuple
 

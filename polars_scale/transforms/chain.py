@@ -20,7 +20,7 @@ from polars_scale.kernels.segments import Segments
 from polars_scale.kernels.threads import BLOCK, QUICK_BLOCK, blocks, in_parallel
 from polars_scale.transforms.base import Statistics, Transform
 from polars_scale.transforms.labels import Labels
-from polars_scale.transforms.rules import ENDS, Formula, Problem, Stage, formula_of
+from polars_scale.transforms.rules import ENDS, OR_OUTSIDE, Formula, Problem, Stage, formula_of
 
 _ARRAY_TYPES = {pl.Float64: np.float64, pl.Float32: np.float32, pl.Boolean: np.bool_}
 _ZERO = np.float64(0)
@@ -232,6 +232,8 @@ class Chain:
             if self.shows_label(problem)
             else problem.text
         )
+        if self._clips:
+            text = str(text).replace(OR_OUTSIDE, "it is inside the fitted range, so round it first")
         return str(bad_value(problem.operation, self.names[problem.place], shown, str(text)))
 
     def _refusal(self, problem: Problem, shown: Any) -> DataError:

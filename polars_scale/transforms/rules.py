@@ -149,15 +149,14 @@ def _forward(stage: Stage, columns: list[_Column], c: Coefficients) -> list[_Col
         if domain := transform.domain(x, c):
             columns[i] = _within(stage, i, columns[i], *domain)
 
-    ends = [[column.low for column in columns], [column.high for column in columns]]
-    is_vector = len(columns) > 1
-    exact, lower, upper = (
-        transform.forward_together(_inputs(stage, columns, values), c)
-        for values in (
-            [column.value for column in columns],
-            *ends[:: 1 if transform.increases else -1],
-        )
-    )
+    def results_for(values: list[Value]) -> list[Value]:
+        return transform.forward_together(_inputs(stage, columns, values), c)
+
+    exact = lower = upper = results_for([column.value for column in columns])
+    is_vector, first = len(columns) > 1, columns[0]
+    if not is_vector and first.low is not first.high:
+        ends = (first.low, first.high) if transform.increases else (first.high, first.low)
+        lower, upper = (results_for([end]) for end in ends)
     raised = reduce(operator.or_, (column.raised for column in columns))
     results = []
     for i, column in enumerate(columns):
