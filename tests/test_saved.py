@@ -18,8 +18,8 @@ import polars_scale as ps
 FIXTURES = Path(__file__).parent / "fixtures"
 SAVED = (FIXTURES / "version_1.json").read_text(encoding="utf8")
 INPUT = pl.read_parquet(FIXTURES / "version_1_input.parquet")
-NEW_IN_A_SCALER = {"unfitted": "null"}
-NEW_IN_A_STEP = {"summaries": {}}
+NEW_IN_A_SCALER = {"unfitted": "null", "min_group_size": 1}
+NEW_IN_A_STEP = {"summaries": {}, "running": {}, "training": {}}
 
 
 def checksum(content):

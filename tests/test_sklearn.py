@@ -52,6 +52,15 @@ def test_a_grid_search_equals_one_on_scikit_learn_s_scalers(kind):
     )
 
 
+@pytest.mark.parametrize("kind", KINDS)
+def test_sample_weight_equals_that_of_scikit_learn(kind):
+    weights = np.random.default_rng(0).random(len(TABLE)).round(1)
+    ours = ScaleTransformer(ALL.standard()).fit_transform(KINDS[kind], sample_weight=weights)
+    assert_allclose(ours, StandardScaler().fit_transform(TABLE, sample_weight=weights), atol=1e-12)
+    with pytest.raises(ValueError, match="X has 442 rows"):
+        ScaleTransformer(ALL.standard()).fit(KINDS[kind], sample_weight=weights[1:])
+
+
 def test_a_transformed_target():
     ours, theirs = (
         TransformedTargetRegressor(Ridge(), transformer=t).fit(TABLE, TARGET).predict(TABLE)

@@ -11,12 +11,11 @@ from typing import Any, Literal
 import polars as pl
 
 from polars_scale import arguments
-from polars_scale.bridge.selection import key_names, require_columns
 from polars_scale.errors import DataError
 from polars_scale.files.sources import Source
 from polars_scale.fitted.fallbacks import with_fallbacks
 from polars_scale.fitted.groups import UNSEEN, Groups
-from polars_scale.fitted.plan import fit_plan, plan_steps
+from polars_scale.fitted.plan import fit_plan, plan_for
 from polars_scale.fitted.scaler import Scaler
 from polars_scale.fitted.steps import FittedStep, Step, step_training
 from polars_scale.keys import KeyIndex
@@ -96,13 +95,7 @@ def fit_table(
     min_group_size = arguments.integer("min_group_size", min_group_size, 1)
     shared_rows = step_training(fit_on, weights)
     steps = [replace(step, training=shared_rows | step.training) for step in steps]
-    items = [item for step in steps for item in step.columns]
-    training = [expr for step in steps for expr in step.training.values()]
-    schema = table.schema([*items, *training], by)
-    keys = key_names("fit", schema, by)
-    require_columns("fit", schema, (item for item in items if isinstance(item, str)))
-    plan = plan_steps(steps, schema, keys, table.never_selected)
-    table.require_rowwise(training, schema)
+    plan, schema, keys = plan_for(table, steps, by)
     if not keys:
         return Scaler(_with_values(fit_plan(plan, table, None, schema)), None)
 
@@ -112,7 +105,7 @@ def fit_table(
     by_group = fit_plan(plan, table, index, schema, min_group_size)
     fit_overall = partial(fit_plan, plan, table, None, schema)
     fitted = with_fallbacks(by_group, fit_overall, unseen)
-    return Scaler(_with_values(fitted), Groups(index, unseen, raises_if_unfitted=unseen == "raise"))
+    return Scaler(_with_values(fitted), Groups(index, unseen, unseen == "raise", min_group_size))
 
 
 def flattened(steps: tuple[Step | Sequence[Step], ...]) -> list[Step]:

@@ -19,6 +19,8 @@ class Groups(NamedTuple):
     unseen: str
     raises_if_unfitted: bool
     """Whether a value is an error, and not null, if its group has no statistics in its column."""
+    min_size: int
+    """A group with fewer values in a column has the statistics of all rows there."""
 
     @property
     def by(self) -> list[str]:

@@ -2,31 +2,37 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache, partial
-from itertools import groupby
+from itertools import accumulate, groupby, islice, pairwise
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from polars_scale.bridge.columns import is_number, to_floats, training_arrays, unnamed
-from polars_scale.bridge.selection import columns_read, one_column, require_columns, resolve
+from polars_scale.bridge.selection import (
+    columns_read,
+    key_names,
+    one_column,
+    require_columns,
+    resolve,
+)
 from polars_scale.errors import DataError
 from polars_scale.fitted.eager import SHORT, scale_columns
-from polars_scale.fitted.fallbacks import TOO_FEW
+from polars_scale.fitted.learned import Learner
 from polars_scale.fitted.routes import Route
 from polars_scale.fitted.steps import ENDS, FittedStep, Step
-from polars_scale.kernels.rows import Group, Rows
+from polars_scale.kernels.rows import Group
 from polars_scale.keys import KeyIndex
 from polars_scale.scheduler.passes import Stream, learn
 from polars_scale.scheduler.table import Table
-from polars_scale.statistics.sample import Sample
+from polars_scale.statistics.running import Running
+from polars_scale.statistics.sample import Task
 from polars_scale.transforms.base import Statistics
-from polars_scale.transforms.bins import Bins
-from polars_scale.transforms.learning import concatenated, learn_statistics
-from polars_scale.transforms.power import BoxCox, Power
+from polars_scale.transforms.learning import concatenated, of_groups
 from polars_scale.transforms.query import check_role
 
 _WIDE = 32
@@ -45,14 +51,20 @@ class Planned(NamedTuple):
     """For each column: the earlier steps whose `fit_on` this one must stay within."""
     keeps_ends: bool
     """Whether to keep the extremes, for an inverse that clips to the fitted range."""
+    can_update: bool
+    """Whether a running summary is enough, and no statistic of another step shapes its input."""
+    training: dict[str, int]
+    """See `FittedStep.training`."""
 
-    def fitted(self, learned: Statistics) -> FittedStep:
+    def fitted(self, learned: Statistics, running: Running) -> FittedStep:
         """The step with its statistics and summaries."""
         transform = self.step.transform
         summaries = {name: learned[name] for name in ENDS if self.keeps_ends}
         apart = summaries.keys() - transform.statistic_names
         statistics = {name: value for name, value in learned.items() if name not in apart}
-        return FittedStep(transform, self.columns, self.vector, statistics, summaries)
+        return FittedStep(
+            transform, self.columns, self.vector, statistics, summaries, running, self.training
+        )
 
 
 def chosen_columns(
@@ -73,6 +85,20 @@ def chosen_columns(
     return chosen
 
 
+def plan_for(
+    table: Table, steps: list[Step], by: str | Sequence[str] | None
+) -> tuple[list[Planned], pl.Schema, list[str]]:
+    """The plan for a table, with the table's schema and the names of the keys."""
+    items = [item for step in steps for item in step.columns]
+    training = [expr for step in steps for expr in step.training.values()]
+    schema = table.schema([*items, *training], by)
+    keys = key_names(table.operation, schema, by)
+    require_columns(table.operation, schema, (item for item in items if isinstance(item, str)))
+    plan = plan_steps(steps, schema, keys, table.never_selected)
+    table.require_rowwise(training, schema)
+    return plan, schema, keys
+
+
 def plan_steps(
     steps: list[Step], schema: pl.Schema, keys: list[str], skipped: list[str]
 ) -> list[Planned]:
@@ -80,6 +106,8 @@ def plan_steps(
     types, plan = dict(schema), []
     ready_at: dict[str, int] = {}
     measured: set[str] = set()
+    shaped: set[str] = set()  # Those, and the columns that a row norm has mixed with them.
+    given: dict[str, list[pl.Expr]] = defaultdict(list)
     holding_out: dict[str, list[Step]] = {}
     chosen = chosen_columns(steps, schema, keys, skipped)
     n_steps = Counter(name for names in chosen for name in names)
@@ -97,12 +125,24 @@ def plan_steps(
             if name in holding_out
         }
         keeps_ends = bool(transform.statistic_names) and (
-            isinstance(transform, Power | Bins)
+            transform.keeps_ends
             or any(n_steps[name] > 1 and name not in measured for name in names)
         )
-        measured.update(names if transform.statistic_names else ())
+        can_update = bool(
+            transform.statistic_names and transform.summary_kind
+        ) and shaped.isdisjoint(names)
+        shaped.update(names if transform.statistic_names else ())
+        shaped.update(() if shaped.isdisjoint(vector) else vector)
+        training = {}
+        if transform.statistic_names:
+            measured.update(names)
+            training = {role: _number(expr, given[role]) for role, expr in step.training.items()}
         own_types = [types[name] for name in names]
-        plan.append(Planned(step, names, own_types, vector, wave, held_out, keeps_ends))
+        plan.append(
+            Planned(
+                step, names, own_types, vector, wave, held_out, keeps_ends, can_update, training
+            )
+        )
         after = {name: transform.scaled_type(name, types[name]) for name in vector}
         types |= {
             name: after.get(name) or transform.output_type(name, types[name]) for name in names
@@ -115,16 +155,26 @@ def plan_steps(
     return plan
 
 
+def _number(expr: pl.Expr, seen: list[pl.Expr]) -> int:
+    """The place of an expression among the distinct ones, to which it is added if it is new."""
+    if not any(map(expr.meta.eq, seen)):
+        seen.append(expr)
+    return [*map(expr.meta.eq, seen)].index(True)
+
+
 def fit_plan(
     plan: list[Planned],
     table: Table,
     index: KeyIndex | None,
     schema: pl.Schema,
     min_group_size: int = 1,
+    earlier: Sequence[Running] = (),
 ) -> list[FittedStep]:
-    """Each step with the statistics of each group."""
+    """Each step with the statistics of each group. An update gives each step's `earlier` rows."""
     fitted = {
-        i: item.fitted({}) for i, item in enumerate(plan) if not item.step.transform.statistic_names
+        i: item.fitted({}, {})
+        for i, item in enumerate(plan)
+        if not item.step.transform.statistic_names
     }
     for wave in sorted({item.wave for i, item in enumerate(plan) if i not in fitted}):
         todo = {i: item for i, item in enumerate(plan) if i not in fitted and item.wave == wave}
@@ -132,8 +182,16 @@ def fit_plan(
             Route([fitted[j] for j in sorted(fitted) if j < i], item.columns)
             for i, item in todo.items()
         ]
+        summaries = [earlier[i] if earlier else {} for i in todo]
         learn_wave = partial(
-            _learn_wave, list(todo.values()), routes, table, index, schema, min_group_size
+            _learn_wave,
+            list(todo.values()),
+            summaries,
+            routes,
+            table,
+            index,
+            schema,
+            min_group_size,
         )
         results = None
         frame = table.in_memory
@@ -144,13 +202,14 @@ def fit_plan(
                 results = learn_wave(together=True)
         results = results or learn_wave(together=False)
         fitted |= {
-            i: item.fitted(own) for (i, item), own in zip(todo.items(), results, strict=True)
+            i: item.fitted(*own) for (i, item), own in zip(todo.items(), results, strict=True)
         }
     return [fitted[i] for i in range(len(plan))]
 
 
 def _learn_wave(
     items: list[Planned],
+    summaries: list[Running],
     routes: list[Route],
     table: Table,
     index: KeyIndex | None,
@@ -158,7 +217,7 @@ def _learn_wave(
     min_group_size: int,
     *,
     together: bool,
-) -> list[Statistics]:
+) -> list[tuple[Statistics, Running]]:
     """With `together`, neighbouring columns of one type are learned as groups of one stream."""
     runs = [_runs(item) if together else [[name] for name in item.columns] for item in items]
     earlier = (step for item in items for steps in item.held_out.values() for step in steps)
@@ -167,41 +226,18 @@ def _learn_wave(
     columns = list(dict.fromkeys([*training, *(name for route in routes for name in route.inputs)]))
     numbers = [name for name in columns if is_number(schema[name])]
     parts = list(zip(items, routes, runs, strict=True))
-    tasks = [
-        partial(_learn_groups, item, run[0], min_group_size)
-        for item, _, own in parts
-        for run in own
-    ]
+    tasks: list[Task] = []
+    n_groups = index.n_groups if index else 1
+    for item, own, running in zip(items, runs, summaries, strict=True):
+        starts = accumulate((len(run) * n_groups for run in own), initial=0)
+        for run, entries in zip(own, pairwise(starts), strict=True):
+            options = min_group_size, item.keeps_ends, item.can_update
+            so_far = of_groups(running, slice(*entries))
+            tasks.append(Learner(item.step.transform, run[0], *options, so_far).learn)
     widths = [len(run) for own in runs for run in own]
     results = iter(learn(table, index, _Reader(columns, numbers, parts), tasks, widths))
-    return [concatenated([next(results) for _ in own]) for own in runs]
-
-
-async def _learn_groups(item: Planned, column: str, min_size: int, sample: Sample) -> Statistics:
-    """The statistics of the groups that have at least `min_size` values. Others get none."""
-    if min_size == 1:
-        return await _learn(item, sample, column)
-    count = (await sample.extremes()).n
-    statistics = await _learn(item, sample.only(count >= min_size), column)
-    count = np.where(count >= min_size, statistics["count"], count)
-    too_few = (count > 0) & (count < min_size)
-    return statistics | {"count": np.where(too_few, 0, count), TOO_FEW: too_few}
-
-
-async def _learn(item: Planned, sample: Sample, column: str) -> Statistics:
-    """The statistics, and the ends if the step keeps them."""
-    transform = item.step.transform
-    if item.keeps_ends:
-        sample.expect_extremes()
-    statistics = await learn_statistics(transform, sample, column)
-    if not item.keeps_ends or "min" in statistics:
-        return statistics
-    count, low, high = await sample.extremes()
-    if isinstance(transform, BoxCox) and (count > statistics["count"]).any():
-        _, low, high = await sample.map(transform._inside).extremes()
-    elif np.isinf([low, high]).any():
-        low, high = np.nan_to_num((await sample.map(Rows.finite).extremes())[1:])
-    return statistics | {"min": low, "max": high}
+    by_step = (zip(*islice(results, len(own)), strict=True) for own in runs)
+    return [(concatenated(learned), concatenated(running)) for learned, running in by_step]
 
 
 def _runs(item: Planned) -> list[list[str]]:

@@ -17,6 +17,7 @@ from polars_scale.kernels.indices import offsets_of
 from polars_scale.kernels.rows import Array
 from polars_scale.kernels.segments import Segments
 from polars_scale.keys import KeyIndex
+from polars_scale.statistics.running import RESIDUALS, Running, names_in
 from polars_scale.transforms.base import Statistics, Transform
 from polars_scale.transforms.catalog import TRANSFORMS
 from polars_scale.transforms.learning import are_finite
@@ -38,7 +39,18 @@ _KEY_TYPES: dict[str, tuple[Any, tuple[str, ...]]] = {
     "Duration": (pl.Duration, ("time_unit",)),
     "Decimal": (pl.Decimal, ("precision", "scale")),
 }
-_NEVER_NEGATIVE = ("count", "mean_abs", "std", "range", "max_abs", "iqr", "mad", "norm", "noise")
+_NEVER_NEGATIVE = (
+    "count",
+    "mean_abs",
+    "std",
+    "range",
+    "max_abs",
+    "iqr",
+    "mad",
+    "norm",
+    "noise",
+    "weight",
+)
 
 
 def to_content(steps: Sequence[FittedStep], groups: Groups | None) -> dict[str, Any]:
@@ -47,6 +59,7 @@ def to_content(steps: Sequence[FittedStep], groups: Groups | None) -> dict[str, 
     return {
         "unseen": groups.unseen if groups else "raise",
         "unfitted": "raise" if groups and groups.raises_if_unfitted else "null",
+        "min_group_size": groups.min_size if groups else 1,
         "by": list(keys),
         "steps": list(map(_write_step, steps)),
     }
@@ -56,11 +69,12 @@ def read(source: Path | bytes) -> tuple[list[FittedStep], Groups | None]:
     """A scaler's parts from a file or from its text, each of them checked."""
     try:
         content = _migrated(*document.decode(source))
-        unseen, unfitted, by, steps = _members(
-            content, unseen=str, unfitted=str, by=list, steps=list
+        unseen, unfitted, min_size, by, steps = _members(
+            content, unseen=str, unfitted=str, min_group_size=int, by=list, steps=list
         )
         arguments.choice("unseen", unseen, UNSEEN)
         arguments.choice("unfitted", unfitted, ("raise", "null"))
+        arguments.integer("min_group_size", min_size, 1)
         keys = pl.DataFrame(dict(map(_read_key, by))) if by else None
         _expect(keys is None or keys.width == len(by), "a key column is repeated")
         _expect(keys is None or not keys.is_duplicated().any(), "a key is repeated")
@@ -70,18 +84,22 @@ def read(source: Path | bytes) -> tuple[list[FittedStep], Groups | None]:
     except (ValueError, TypeError, OverflowError, pl.exceptions.PolarsError) as error:
         origin = source if isinstance(source, Path) else "the text"
         raise SavedScalerError(f"cannot load {origin}: {error}") from None
-    return fitted, None if keys is None else Groups(KeyIndex(keys), unseen, unfitted == "raise")
+    return fitted, None if keys is None else Groups(
+        KeyIndex(keys), unseen, unfitted == "raise", min_size
+    )
 
 
 def _migrated(version: int, content: Any) -> Any:
     """The content of an older file, as the current version holds it."""
     if version == 1:  # A group with no fitted values gave null, whatever `unseen` said.
         _members(content, unseen=str, by=list, steps=list)
-        steps = [step | {"summaries": {}} for step in content["steps"]]
+        steps = [
+            step | {"summaries": {}, "running": {}, "training": {}} for step in content["steps"]
+        ]
         for step in steps:
             if step.get("scaler") in ("bin_uniform", "bin_quantile", "bin_kmeans"):
                 step["options"] = step.get("options", {}) | {"digits": None}
-        return content | {"unfitted": "null", "steps": steps}
+        return content | {"unfitted": "null", "min_group_size": 1, "steps": steps}
     return content
 
 
@@ -112,12 +130,22 @@ def _write_step(step: FittedStep) -> dict[str, Any]:
         "vector": step.vector,
         "statistics": {name: _write_numbers(v) for name, v in step.statistics.items()},
         "summaries": {name: _write_numbers(v) for name, v in step.summaries.items()},
+        "running": _write_running(step),
+        "training": step.training,
     }
 
 
 def _read_step(entry: Any, n_rows: int) -> FittedStep:
-    name, options, columns, vector, saved, kept = _members(
-        entry, scaler=str, options=dict, columns=list, vector=list, statistics=dict, summaries=dict
+    name, options, columns, vector, saved, kept, running, training = _members(
+        entry,
+        scaler=str,
+        options=dict,
+        columns=list,
+        vector=list,
+        statistics=dict,
+        summaries=dict,
+        running=dict,
+        training=dict,
     )
     kind = TRANSFORMS[arguments.choice("a scaler", name, TRANSFORMS)]
     _members(options, **{field.name: object for field in dataclasses.fields(kind)})
@@ -131,7 +159,51 @@ def _read_step(entry: Any, n_rows: int) -> FittedStep:
     _members(kept, **dict.fromkeys(ENDS if kept else (), list))
     summaries = {key: _read_numbers(key, values, length) for key, values in kept.items()}
     _expect(are_finite(statistics | summaries), f"a summary of {name} is missing or not finite")
-    return FittedStep(transform, columns, vector, statistics, summaries)
+    _members(training, **{role: int for role in ("fit_on", "weights") if role in training})
+    step = FittedStep(transform, columns, vector, statistics, summaries, {}, training)
+    return dataclasses.replace(step, running=_read_running(step, running)) if running else step
+
+
+def _of_own_groups(step: FittedStep, name: str) -> Array:
+    """A statistic without the entries for unseen groups, as a running summary is laid out."""
+    entries: Array = step.statistics[name].reshape(len(step.columns), -1)
+    return entries[:, : max(step.n_groups - 1, 1)].ravel()
+
+
+def _write_running(step: FittedStep) -> dict[str, Any]:
+    """Most lists repeat a statistic or one number. They are written as its name, or that number."""
+    written: dict[str, Any] = {}
+    for name, values in step.running.items():
+        counted = slice(None) if name == "count" else step.running["count"] > 0
+        twin, own = "count" if name == "weight" else name, values[counted]
+        if twin in step.statistics and np.array_equal(own, _of_own_groups(step, twin)[counted]):
+            written[name] = twin
+        elif (own == own[:1]).all() or np.isnan(own).all():
+            (written[name],) = _write_numbers(own[:1]) or [None]
+        else:
+            written[name] = _write_numbers(values)
+    return written
+
+
+def _read_running(step: FittedStep, saved: dict[str, Any]) -> Running:
+    kind = step.transform.summary_kind
+    if kind is None or not step.statistics:
+        raise ValueError(f"{step.transform.name} can have no running summary")
+    names = [*names_in(kind), *(name for name in RESIDUALS.values() if name in saved)]
+    _members(saved, **dict.fromkeys(names, object))
+    running, length = {}, len(_of_own_groups(step, "count"))
+    for name, value in saved.items():
+        if isinstance(value, str):
+            is_known = value in step.statistics and value == ("count" if name == "weight" else name)
+            _expect(is_known, f"the running {name} names a wrong statistic")
+            running[name] = _of_own_groups(step, value).astype(int if name == "count" else float)
+        elif isinstance(value, list):
+            running[name] = _read_numbers(name, value, length, whole=name == "count")
+        else:
+            running[name] = _read_numbers(name, [value], 1, whole=name == "count").repeat(length)
+    measured = {name: values for name, values in running.items() if name not in ENDS}
+    _expect(are_finite(measured), f"a running summary of {step.transform.name} is not finite")
+    return running
 
 
 def _write_numbers(value: Array | Segments) -> Any:

@@ -24,7 +24,8 @@ from polars_scale.fitted.groups import Groups
 from polars_scale.fitted.outside import OUTSIDE
 from polars_scale.fitted.records import Record
 from polars_scale.fitted.routes import Built, Route
-from polars_scale.fitted.steps import FittedStep
+from polars_scale.fitted.steps import FittedStep, step_training
+from polars_scale.fitted.update import updated
 from polars_scale.scheduler.rewrite import rewrite_files
 from polars_scale.scheduler.table import Table
 
@@ -89,6 +90,32 @@ class Scaler:
         [('max_abs', 'x', 'count', 2.0), ('max_abs', 'x', 'max_abs', 5.0)]
         """
         return stats.table(self._steps, self._groups)
+
+    def update(
+        self,
+        source: Source,
+        *,
+        fit_on: str | pl.Expr | None = None,
+        weights: str | pl.Expr | None = None,
+        executor: Executor | None = None,
+        progress: bool | None = None,
+        read_options: Mapping[str, Any] | None = None,
+    ) -> Scaler:
+        """The scaler that a fit on the old rows and these new ones would give, new groups included.
+
+        It reads only the new rows. Each column may have one step that learns, and that step may
+        need only counts, moments or extremes. For any other, the error says to refit. The options
+        are those of `fit`. A scaler that was fitted with `fit_on` or `weights` needs them again.
+
+        Examples
+        --------
+        >>> scaler = ps.fit(pl.DataFrame({"x": [0, 10]}), ps.step("x").min_max())
+        >>> scaler.update(pl.DataFrame({"x": [20]})).transform_row({"x": 5})
+        {'x': 0.25}
+        """
+        training = step_training(fit_on, weights)
+        with Table("update", source, executor, progress, read_options) as table:
+            return Scaler(*updated(self._steps, self._groups, table, training))
 
     def transform(
         self, frame: Frame, *, columns: Columns | None = None, suffix: str | None = None

@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
+from polars_scale.statistics.running import Running
 from polars_scale.transforms.base import Statistics, Transform
 from polars_scale.transforms.learning import of_groups
 from polars_scale.transforms.query import training_exprs
@@ -48,6 +49,10 @@ class FittedStep:
     statistics: Statistics
     summaries: Statistics = field(default_factory=dict)
     """The `ENDS` of the values that each entry was fitted on, if an inverse may clip to them."""
+    running: Running = field(default_factory=dict)
+    """If it can be updated: the summary of each group's own rows, with no entry for unseen ones."""
+    training: dict[str, int] = field(default_factory=dict)
+    """Whether it had "fit_on" and "weights". Steps with the same number had the same expression."""
 
     @property
     def n_groups(self) -> int:

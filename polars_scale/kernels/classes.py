@@ -63,6 +63,7 @@ def _cuts(values: Array, weights: Array, lengths: Array, k: int) -> Array:
     middle = lengths // 2
     centred = np.where(weights > 0, values - values[rows, middle, None], 0)
     centred /= np.abs(centred).max(axis=1, keepdims=True)
+    weights = np.ldexp(weights, -np.frexp(weights.max(axis=1, keepdims=True))[1])
     # Sums run outwards from the middle, so that an outlier cannot drown the points before it.
     upper = np.arange(values.shape[1]) >= middle[:, None]
     width = values.shape[1] + 1

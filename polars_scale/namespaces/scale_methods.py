@@ -24,6 +24,9 @@ class ScaleMethods(AffineMethods[Result]):
     fit_on
         A Boolean column or expression. The scaler learns from the rows where it is true, and
         transforms all rows.
+    weights
+        How many rows each row counts as: whole weights give the fit on repeated rows. A row of
+        zero or missing weight is left out of the fit, and still transformed.
     strict
         Whether a value outside the domain, or an overflow, is an error. If False, it gives null.
     output
@@ -37,10 +40,12 @@ class ScaleMethods(AffineMethods[Result]):
         labels are short and true. Edges that then meet, or leave the fitted range, are dropped.
     min_count
         For bins: merge the smallest class below this count into its smaller neighbour until
-        none is left, then renumber. Ties go to the left.
+        none is left, then renumber. Ties go to the left. It counts rows, whatever their weights.
     """
 
-    def mean_abs(self, *, fit_on: Column | None = None, strict: bool = True) -> Result:
+    def mean_abs(
+        self, *, weights: Column | None = None, fit_on: Column | None = None, strict: bool = True
+    ) -> Result:
         """Divide by the mean size: `x / mean(abs(x))`.
 
         Use it on sparse counts, such as daily demand. Zeros stay zero, and one spike moves the
@@ -51,10 +56,15 @@ class ScaleMethods(AffineMethods[Result]):
         >>> pl.Series([0, 0, 2, 6]).scale.mean_abs().to_list()
         [0.0, 0.0, 1.0, 3.0]
         """
-        return self._apply(MeanAbs(strict=strict), fit_on)
+        return self._apply(MeanAbs(strict=strict), fit_on, weights)
 
     def unit_norm(
-        self, norm: Norm = "l2", *, fit_on: Column | None = None, strict: bool = True
+        self,
+        norm: Norm = "l2",
+        *,
+        weights: Column | None = None,
+        fit_on: Column | None = None,
+        strict: bool = True,
     ) -> Result:
         """Divide the column by its own norm: `x / norm(x)`.
 
@@ -65,7 +75,7 @@ class ScaleMethods(AffineMethods[Result]):
         >>> pl.Series([1, 3]).scale.unit_norm("l1").to_list()
         [0.25, 0.75]
         """
-        return self._apply(UnitNorm(norm, strict=strict), fit_on)
+        return self._apply(UnitNorm(norm, strict=strict), fit_on, weights)
 
     def unit_norm_rows(self, norm: Norm = "l2") -> Result:
         """Divide each row's vector by its norm: `v / norm(v)`.
@@ -123,6 +133,7 @@ class ScaleMethods(AffineMethods[Result]):
         shift: float = 0,
         bounds: tuple[float, float] | None = None,
         standardize: bool | None = None,
+        weights: Column | None = None,
         fit_on: Column | None = None,
         strict: bool = True,
     ) -> Result:
@@ -148,7 +159,9 @@ class ScaleMethods(AffineMethods[Result]):
         >>> pl.Series([1, 4, 9]).scale.box_cox(0.5).round(3).to_list()
         [0.0, 2.0, 4.0]
         """
-        return self._apply(power.BoxCox(lmbda, bounds, standardize, shift, strict=strict), fit_on)
+        return self._apply(
+            power.BoxCox(lmbda, bounds, standardize, shift, strict=strict), fit_on, weights
+        )
 
     def yeo_johnson(
         self,
@@ -156,6 +169,7 @@ class ScaleMethods(AffineMethods[Result]):
         *,
         bounds: tuple[float, float] | None = None,
         standardize: bool | None = None,
+        weights: Column | None = None,
         fit_on: Column | None = None,
         strict: bool = True,
     ) -> Result:
@@ -168,13 +182,16 @@ class ScaleMethods(AffineMethods[Result]):
         >>> pl.Series([-3, 0, 8]).scale.yeo_johnson(0.5).round(3).to_list()
         [-4.667, 0.0, 4.0]
         """
-        return self._apply(power.YeoJohnson(lmbda, bounds, standardize, strict=strict), fit_on)
+        return self._apply(
+            power.YeoJohnson(lmbda, bounds, standardize, strict=strict), fit_on, weights
+        )
 
     def quantile(
         self,
         output: Literal["uniform", "normal"] = "uniform",
         *,
         n_quantiles: int | None = 1000,
+        weights: Column | None = None,
         fit_on: Column | None = None,
     ) -> Result:
         """The position `p`, from 0 to 1, among evenly spaced exact quantiles.
@@ -196,10 +213,15 @@ class ScaleMethods(AffineMethods[Result]):
         >>> pl.Series([1, 2, 2, 50, 9000]).scale.quantile().to_list()
         [0.0, 0.375, 0.375, 0.75, 1.0]
         """
-        return self._apply(Quantile(output, n_quantiles), fit_on)
+        return self._apply(Quantile(output, n_quantiles), fit_on, weights)
 
     def winsorize(
-        self, lower: float = 0.01, upper: float = 0.99, *, fit_on: Column | None = None
+        self,
+        lower: float = 0.01,
+        upper: float = 0.99,
+        *,
+        weights: Column | None = None,
+        fit_on: Column | None = None,
     ) -> Result:
         """Clip to two quantiles: `clip(x, quantile(lower), quantile(upper))`.
 
@@ -217,13 +239,14 @@ class ScaleMethods(AffineMethods[Result]):
                 f"lower={lower} and upper={upper} are on one side of the median. They are "
                 "quantiles, not the sizes of the tails: to clip 5% at the top, pass upper=0.95"
             )
-        return self._apply(transform, fit_on)
+        return self._apply(transform, fit_on, weights)
 
     def clip_outliers(
         self,
         k: float = 3,
         *,
         spread: Literal["std", "mad", "iqr"] = "std",
+        weights: Column | None = None,
         fit_on: Column | None = None,
     ) -> Result:
         """Clip to `k` spreads from the centre. With no spread, nothing is clipped.
@@ -241,7 +264,7 @@ class ScaleMethods(AffineMethods[Result]):
         >>> pl.Series([1, 2, 3, 4, 100]).scale.clip_outliers(1.5, spread="iqr").to_list()
         [1.0, 2.0, 3.0, 4.0, 7.0]
         """
-        return self._apply(ClipOutliers(k, spread), fit_on)
+        return self._apply(ClipOutliers(k, spread), fit_on, weights)
 
     def binarize(self, threshold: float = 0) -> Result:
         """Whether `x > threshold`.
@@ -265,6 +288,7 @@ class ScaleMethods(AffineMethods[Result]):
         output: BinOutput = "index",
         labels: Sequence[str] | None = None,
         min_count: int | None = None,
+        weights: Column | None = None,
         fit_on: Column | None = None,
         strict: bool = True,
     ) -> Result:
@@ -290,7 +314,7 @@ class ScaleMethods(AffineMethods[Result]):
         """
         options = _bin_options(output, labels, min_count)
         transform = given_bins.BinWidth(width, origin, lower, upper, strict=strict, **options)
-        return self._apply(transform, fit_on)
+        return self._apply(transform, fit_on, weights)
 
     def bin_edges(
         self,
@@ -299,6 +323,7 @@ class ScaleMethods(AffineMethods[Result]):
         output: BinOutput = "index",
         labels: Sequence[str] | None = None,
         min_count: int | None = None,
+        weights: Column | None = None,
         fit_on: Column | None = None,
     ) -> Result:
         """Classes at given inner edges: the index is the number of edges at or below `x`.
@@ -312,7 +337,7 @@ class ScaleMethods(AffineMethods[Result]):
         ['none', 'few', 'few', 'many']
         """
         transform = given_bins.BinEdges(edges, **_bin_options(output, labels, min_count))
-        return self._apply(transform, fit_on)
+        return self._apply(transform, fit_on, weights)
 
     def bin_uniform(
         self,
@@ -322,6 +347,7 @@ class ScaleMethods(AffineMethods[Result]):
         output: BinOutput = "index",
         labels: Sequence[str] | None = None,
         min_count: int | None = None,
+        weights: Column | None = None,
         fit_on: Column | None = None,
     ) -> Result:
         """Classes of equal width, with edges at `min + k * (max - min) / n_bins`.
@@ -336,7 +362,7 @@ class ScaleMethods(AffineMethods[Result]):
         transform = fitted_bins.BinUniform(
             n_bins, digits=digits, **_bin_options(output, labels, min_count)
         )
-        return self._apply(transform, fit_on)
+        return self._apply(transform, fit_on, weights)
 
     def bin_quantile(
         self,
@@ -346,6 +372,7 @@ class ScaleMethods(AffineMethods[Result]):
         output: BinOutput = "index",
         labels: Sequence[str] | None = None,
         min_count: int | None = None,
+        weights: Column | None = None,
         fit_on: Column | None = None,
     ) -> Result:
         """Classes of equal count, with edges at `quantile(k / n_bins)`.
@@ -361,7 +388,7 @@ class ScaleMethods(AffineMethods[Result]):
         transform = fitted_bins.BinQuantile(
             n_bins, digits=digits, **_bin_options(output, labels, min_count)
         )
-        return self._apply(transform, fit_on)
+        return self._apply(transform, fit_on, weights)
 
     def bin_kmeans(
         self,
@@ -371,6 +398,7 @@ class ScaleMethods(AffineMethods[Result]):
         output: BinOutput = "index",
         labels: Sequence[str] | None = None,
         min_count: int | None = None,
+        weights: Column | None = None,
         fit_on: Column | None = None,
     ) -> Result:
         """Classes that minimise `sum((x - class mean)**2)`: k-means, with no randomness.
@@ -388,7 +416,7 @@ class ScaleMethods(AffineMethods[Result]):
         transform = fitted_bins.BinKMeans(
             n_bins, digits=digits, **_bin_options(output, labels, min_count)
         )
-        return self._apply(transform, fit_on)
+        return self._apply(transform, fit_on, weights)
 
 
 def _bin_options(

@@ -39,8 +39,6 @@ class AffineMethods(ABC, Generic[Result]):
             Whether to subtract the mean, and whether to divide by the standard deviation.
         ddof
             The variance divides by the count (or total weight) less this.
-        weights
-            How many times each row counts. Rows with a missing or zero weight are not fitted.
 
         Examples
         --------
@@ -55,6 +53,7 @@ class AffineMethods(ABC, Generic[Result]):
         high: float = 1,
         *,
         clip: bool = False,
+        weights: Column | None = None,
         fit_on: Column | None = None,
         strict: bool = True,
     ) -> Result:
@@ -74,10 +73,15 @@ class AffineMethods(ABC, Generic[Result]):
         >>> pl.Series([10, 15, 30]).scale.min_max().to_list()
         [0.0, 0.25, 1.0]
         """
-        return self._apply(MinMax(low, high, clip, strict=strict), fit_on)
+        return self._apply(MinMax(low, high, clip, strict=strict), fit_on, weights)
 
     def max_abs(
-        self, *, clip: bool = False, fit_on: Column | None = None, strict: bool = True
+        self,
+        *,
+        clip: bool = False,
+        weights: Column | None = None,
+        fit_on: Column | None = None,
+        strict: bool = True,
     ) -> Result:
         """Divide by the largest size: `x / max(abs(x))`.
 
@@ -93,7 +97,7 @@ class AffineMethods(ABC, Generic[Result]):
         >>> pl.Series([-8, 0, 2]).scale.max_abs().to_list()
         [-1.0, 0.0, 0.25]
         """
-        return self._apply(MaxAbs(clip, strict=strict), fit_on)
+        return self._apply(MaxAbs(clip, strict=strict), fit_on, weights)
 
     def robust(
         self,
@@ -103,6 +107,7 @@ class AffineMethods(ABC, Generic[Result]):
         center: bool = True,
         scale: bool = True,
         unit_variance: bool = False,
+        weights: Column | None = None,
         fit_on: Column | None = None,
         strict: bool = True,
     ) -> Result:
@@ -127,4 +132,4 @@ class AffineMethods(ABC, Generic[Result]):
         [-1.0, -0.5, 0.0, 0.5, 48.5]
         """
         transform = Robust(quantiles, spread, center, scale, unit_variance, strict=strict)
-        return self._apply(transform, fit_on)
+        return self._apply(transform, fit_on, weights)

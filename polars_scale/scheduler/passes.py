@@ -22,6 +22,7 @@ from polars_scale.keys import KeyIndex
 from polars_scale.scheduler.table import Table
 from polars_scale.statistics.sample import MemorySample, Task, finish
 from polars_scale.statistics.streamed import Answer, Probe, StreamedSample
+from polars_scale.statistics.training import counted_rows
 
 _BATCH_VALUES, _BATCH_ROWS = 1 << 22, 1 << 19
 _BUDGET, _BUDGET_A_COLUMN = 1 << 23, 1 << 21
@@ -131,8 +132,9 @@ class _Batch:
             rows = places if width == 1 else (places + data.offsets[:-1, None]).ravel()
             data = data.scatter(rows, offsets_of(np.tile(self._sizes, width)))
             arrays = [None if array is None else scattered(array, places) for array in arrays]
-        arrays = [None if array is None else np.tile(array, width) for array in arrays]
-        return columns.training_rows(operation, name, data, *arrays)
+        if width > 1:
+            arrays = [None if array is None else np.tile(array, width) for array in arrays]
+        return counted_rows(operation, name, data, *arrays)
 
 
 def _pass(

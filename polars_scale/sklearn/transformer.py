@@ -18,6 +18,8 @@ from polars_scale.fitted.plan import chosen_columns
 from polars_scale.fitted.steps import Step
 from polars_scale.sklearn import from_pandas
 
+_WEIGHTS = "polars_scale sample_weight"
+
 
 class ScaleTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """`ps.fit` as a transformer, for Polars, pandas and NumPy input.
@@ -52,8 +54,8 @@ class ScaleTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  
         self.steps, self.by, self.unseen = steps, by, unseen
         self.min_group_size, self.drop_keys = min_group_size, drop_keys
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Learn the steps. `y` is not used."""
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Learn the steps. `y` is not used, and `sample_weight` is the `weights` of `ps.fit`."""
         X, steps = self._validated(X, reset=True), flattened((self.steps,))
         if _is_pandas(X):  # Selectors see the types alone, so only what they pick is converted.
             schema = from_pandas.schema(X, self._names)
@@ -65,8 +67,17 @@ class ScaleTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  
             frame = from_pandas.frame(X, self._names, scaled, [*keys, *read])
         else:
             frame = _named(X, self._names)
+        weights = None
+        if sample_weight is not None and any("weights" not in step.training for step in steps):
+            weights = _WEIGHTS
+            frame = frame.hstack([_weights(sample_weight, frame.height)])
         self.scaler_ = fit(
-            frame, steps, by=self.by, unseen=self.unseen, min_group_size=self.min_group_size
+            frame,
+            steps,
+            by=self.by,
+            unseen=self.unseen,
+            min_group_size=self.min_group_size,
+            weights=weights,
         )
         return self
 
@@ -135,6 +146,17 @@ class ScaleTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  
             if series.name in scaled:
                 output.isetitem(place, series.to_pandas().array)
         return output.iloc[:, kept]
+
+
+def _weights(sample_weight: Any, n_rows: int) -> pl.Series:
+    """`sample_weight` as a column. As in scikit-learn, one number is the weight of every row."""
+    given = np.full(n_rows, sample_weight) if np.isscalar(sample_weight) else sample_weight
+    weights = check_array(given, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
+    if weights.shape != (n_rows,):
+        raise ValueError(f"sample_weight has the shape {weights.shape}, but X has {n_rows} rows")
+    if not weights.any():
+        raise ValueError("sample_weight is all zero, so there are no rows to fit")
+    return pl.Series(_WEIGHTS, weights)
 
 
 def _named(X: Any, names: list[str]) -> pl.DataFrame:

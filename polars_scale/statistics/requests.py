@@ -11,7 +11,7 @@ import numpy as np
 from polars_scale.kernels.rows import Array, Rows, Term
 from polars_scale.kernels.search import split
 from polars_scale.kernels.segments import Segments
-from polars_scale.kernels.threads import BLOCK, blocks, in_parallel
+from polars_scale.kernels.threads import BLOCK, QUICK_BLOCK, blocks, in_parallel
 
 Summary = TypeVar("Summary")
 
@@ -140,12 +140,15 @@ def total_weight(batch: Segments) -> Array:
     """The sum of the weights in each group, or its count."""
     if batch.weights is None:
         return batch.lengths.astype(float)
-    return batch.like(batch.weights).reduce(np.add)
+    if "weight" not in batch.cache:
+        weights = Segments(batch.weights, batch.offsets)
+        (batch.cache["weight"],) = weights.sums(lambda w: [w.values], QUICK_BLOCK)
+    return np.asarray(batch.cache["weight"])
 
 
 def _origin(batch: Segments) -> Array:
     """A point near each group's values: its first, or 0 if that will do, which saves a pass."""
-    if batch.n_groups == 1 and len(batch.values) > BLOCK and batch.weights is None:
+    if batch.n_groups == 1 and len(batch.values) > BLOCK:
         glimpse = batch.values[:: len(batch.values) // 100]
         low, high = np.sort(glimpse)[[16, 84]]  # about a std on each side
         if abs(low + high) < 4 * (high - low):
@@ -174,6 +177,37 @@ def _rescaled(batch: Segments, weight: Array) -> tuple[Array, Array]:
         offset, std = _about(scaled, weight, mean)
         mean = mean + offset
     return np.ldexp(mean, exponent), np.ldexp(std, exponent)
+
+
+class Sizes(NamedTuple):
+    """Per group: the weighted mean and sum of |x|."""
+
+    n: Array
+    weight: Array
+    mean: Array
+    total: Array
+
+
+class SizesRequest(Request[Sizes]):
+    """The count, the total weight, and the mean and sum of |x|."""
+
+    skips_nan = True
+
+    def summarize(self, batch: Segments) -> Sizes:
+        (total,), weight = batch.sums(lambda x: [np.abs(x.values)]), total_weight(batch)
+        if np.isnan(total).any():
+            return self.summarize(batch.without_nan())
+        mean = total / weight
+        if np.isinf(total).any():  # The mean may still be finite.
+            mean = MomentsRequest().summarize(batch.like(np.abs(batch.values))).mean
+        return Sizes(batch.lengths, weight, mean, total)
+
+    def merge(self, a: Sizes, b: Sizes) -> Sizes:
+        weight, total = a.weight + b.weight, a.total + b.total
+        shares = (np.where(part.n > 0, part.mean * (part.weight / weight), 0) for part in (a, b))
+        return Sizes(
+            a.n + b.n, weight, np.where(np.isinf(total), sum(shares), total / weight), total
+        )
 
 
 class AllValues(Request[list[Segments]]):

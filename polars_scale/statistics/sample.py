@@ -28,6 +28,8 @@ from polars_scale.statistics.requests import (
     Moments,
     MomentsRequest,
     Request,
+    Sizes,
+    SizesRequest,
     Summary,
     Sums,
     TotalWeight,
@@ -83,6 +85,13 @@ class BasicSample(ABC):
     def minus(self, origin: Array) -> BasicSample:
         """The values less a per-group origin, with nothing lost on wide integers."""
 
+    def expect_extremes(self) -> None:  # noqa: B027
+        """A hint that the extremes will be needed, so that they take no pass of their own."""
+
+    async def finite_extremes(self) -> Extremes:
+        """The extremes of the finite values, or 0 where all values are infinite."""
+        return await self.extremes()
+
     async def size(self) -> Array:
         """How many rows each group stands for, if weights count rows."""
         return await self.count()
@@ -134,6 +143,7 @@ class Sample(BasicSample):
         self.n_groups = n_groups
         self._extremes: Extremes | None = None
         self._weight: Array | None = None
+        self._sizes: Sizes | None = None
 
     @abstractmethod
     async def ask(self, request: Request[Summary]) -> Summary:
@@ -151,9 +161,6 @@ class Sample(BasicSample):
     async def select(self, positions: Segments, unit: Unit | None) -> Array:
         """The value at each rank or, with a `unit` of weight, at each mass."""
 
-    def expect_extremes(self) -> None:
-        """A hint that the extremes will be needed, so that they take no pass of their own."""
-
     def expect_tallies(self) -> None:
         """A hint that the values will be counted in classes many times."""
 
@@ -170,7 +177,23 @@ class Sample(BasicSample):
 
     async def mean_size(self) -> Array:
         """The weighted mean of |x|."""
-        return (await self.map(_size).moments()).mean
+        return (await self.sizes()).mean
+
+    async def total_size(self) -> Array:
+        """The weighted sum of |x|."""
+        return (await self.sizes()).total
+
+    async def sizes(self) -> Sizes:
+        """The count, the weight, and the mean and sum of |x|, from one pass."""
+        if self._sizes is None:
+            self._sizes = await self.ask(SizesRequest())
+        return self._sizes
+
+    async def finite_extremes(self) -> Extremes:
+        count, low, high = await self.extremes()
+        if np.isinf(low).any() or np.isinf(high).any():
+            low, high = np.nan_to_num((await self.map(Rows.finite).extremes())[1:])
+        return Extremes(count, low, high)
 
     async def mean(self, formula: Formula) -> Array:
         """The weighted mean of a formula's results, through which NaN spreads."""
@@ -227,10 +250,6 @@ class Sample(BasicSample):
         return between(pairs[::2], pairs[1::2], 0.5)
 
 
-def _size(x: Rows) -> Array:
-    return np.asarray(np.abs(x.values))
-
-
 def _alone(formula: Formula, x: Rows) -> list[Array]:
     return [formula(x)]
 
@@ -268,6 +287,8 @@ class MemorySample(Sample):
         self._present.sort()
 
     async def count(self) -> Array:
+        if self._sizes:
+            return self._sizes.n
         if self._shortlist:
             return np.asarray(self._shortlist.counts.sum(keepdims=True))
         return self._present.lengths

@@ -120,7 +120,7 @@ class StreamedSample(Sample):
         return MemorySample(data)
 
     async def count(self) -> Array:
-        return (await self._surveyed()).counts
+        return self._sizes.n if self._sizes else (await self._surveyed()).counts
 
     async def quantiles(self, levels: Sequence[float] | Array) -> Array:
         """One pass is often enough, if it also looks where the first rows have these quantiles."""

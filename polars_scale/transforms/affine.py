@@ -12,12 +12,13 @@ from polars_scale.formula.operations import Coefficients, Precision, Value, wher
 from polars_scale.kernels import normal
 from polars_scale.kernels.noise import is_noise
 from polars_scale.kernels.rows import Array, Rows
-from polars_scale.statistics.requests import Sums
+from polars_scale.statistics.running import Kind
 from polars_scale.statistics.sample import BasicSample, Sample
 from polars_scale.transforms.base import Input, Statistics, Transform
 from polars_scale.transforms.learning import UnfittableError
 
 NORMS = ("l1", "l2", "max")
+_SUMMARY_OF_NORM: dict[str, Kind] = {"l1": "total_size", "l2": "moments", "max": "extremes"}
 
 
 class Affine(Transform):
@@ -88,6 +89,7 @@ class Standard(Affine):
     name = "standard"
     centre_name = "mean"
     statistic_names = ("mean", "std")
+    summary_kind = "moments"
 
     center: bool = True
     scale: bool = True
@@ -126,6 +128,7 @@ class MinMax(Affine):
     name = "min_max"
     centre_name = "min"
     statistic_names = ("min", "max", "range")
+    summary_kind = "extremes"
 
     low: float = 0.0
     high: float = 1.0
@@ -165,6 +168,7 @@ class MaxAbs(Affine):
 
     name = "max_abs"
     statistic_names = ("max_abs",)
+    summary_kind = "extremes"
 
     clip: bool = False
 
@@ -189,6 +193,7 @@ class MeanAbs(Affine):
 
     name = "mean_abs"
     statistic_names = ("mean_abs",)
+    summary_kind = "mean_size"
 
     async def measure(self, sample: Sample) -> Statistics:
         size = await sample.mean_size()
@@ -260,18 +265,19 @@ class UnitNorm(Affine):
         super().__post_init__()
         self._check("norm", arguments.choice, NORMS)
 
+    @property
+    def summary_kind(self) -> Kind:
+        return _SUMMARY_OF_NORM[self.norm]
+
     async def measure(self, sample: Sample) -> Statistics:
         if self.norm == "l2":
-            count, _, mean, std = await sample.moments()
-            return {"count": count, "norm": np.hypot(mean, std) * np.sqrt(count)}
-        count, norm = (await MaxAbs().measure(sample)).values()
-        if self.norm == "l1":
-            (norm,) = await sample.ask(Sums(_sizes))
+            count, weight, mean, std = await sample.moments()
+            norm = np.hypot(mean, std) * np.sqrt(weight)
+        elif self.norm == "l1":
+            norm, count = await sample.total_size(), await sample.count()
+        else:
+            count, norm = (await MaxAbs().measure(sample)).values()
         return {"count": count, "norm": norm}
 
     def coefficients(self, statistics: Statistics, precision: Precision) -> Statistics:
         return self.terms(statistics, center=False, scale=True)
-
-
-def _sizes(x: Rows) -> list[Array]:
-    return [np.abs(x.values)]

@@ -11,6 +11,7 @@ import polars as pl
 from polars_scale import arguments
 from polars_scale.bridge.columns import DataType, float_type, require_numbers
 from polars_scale.formula.operations import Coefficients, Operand, Precision, Value, as_value
+from polars_scale.statistics.running import Kind
 from polars_scale.statistics.sample import Sample
 
 if TYPE_CHECKING:
@@ -61,6 +62,8 @@ class Transform:
     optional: ClassVar[tuple[str, ...]] = ()
     """The statistics that are absent where they would be all zero."""
     invertible: ClassVar[bool] = True
+    keeps_ends: ClassVar[bool] = False
+    """Whether `learn` also gives the "min" and "max" of its values, for an inverse that clips."""
     inverts_all: ClassVar[bool] = False
     """Whether every scaled value has an inverse, short of sizes near the largest float."""
 
@@ -89,6 +92,11 @@ class Transform:
     def table_size(self) -> int:
         """About how many numbers it works on for each group, however few rows that has."""
         return 1
+
+    @property
+    def summary_kind(self) -> Kind | None:
+        """The running summary that is enough for `learn`, if one is. A fit can then be updated."""
+        return None
 
     async def learn(self, sample: Sample) -> Statistics:
         """The statistics of each group."""

@@ -1,7 +1,7 @@
 """What all bins share: classes from edges, their labels and their midpoints."""
 
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import polars as pl
@@ -12,10 +12,11 @@ from polars_scale.formula import operations as ops
 from polars_scale.formula.operations import Coefficients, Precision, Value
 from polars_scale.kernels import decimals
 from polars_scale.kernels.classes import surviving_classes
-from polars_scale.kernels.rows import Array, Rows
+from polars_scale.kernels.rows import Array
 from polars_scale.kernels.search import class_ends, class_offsets
 from polars_scale.kernels.segments import Segments
 from polars_scale.statistics.requests import Extremes, Tally
+from polars_scale.statistics.running import Kind
 from polars_scale.statistics.sample import Sample, between
 from polars_scale.transforms.base import Input, Statistics, Transform
 from polars_scale.transforms.labels import Labels, ListedLabels
@@ -28,6 +29,9 @@ class Bins(Transform):
     """Left-closed classes, the outer ones open-ended."""
 
     lists = ("edges",)
+    keeps_ends = True
+    edges_need_rows: ClassVar[bool] = False
+    """Whether the edges depend on more than the extremes."""
 
     _: KW_ONLY
     output: str = "index"
@@ -68,17 +72,19 @@ class Bins(Transform):
     def table_size(self) -> int:
         return (self.n_classes or 1) if "edges" in self.statistic_names else 1
 
+    @property
+    def summary_kind(self) -> Kind | None:
+        return None if self.edges_need_rows or self.min_count is not None else "extremes"
+
     async def find_edges(self, sample: Sample, extremes: Extremes) -> Segments:
         """The inner edges of each group, increasing."""
         raise NotImplementedError
 
     async def learn(self, sample: Sample) -> Statistics:
         extremes = await sample.extremes()
-        statistics: Statistics = {"count": extremes.n, "min": extremes.min, "max": extremes.max}
-        if self.output != "value" and (np.isinf(extremes.min) | np.isinf(extremes.max)).any():
-            # Only an inverse will use the extremes, so infinity does not reach the result.
-            finite = await sample.map(Rows.finite).extremes()
-            statistics |= {"min": np.nan_to_num(finite.min), "max": np.nan_to_num(finite.max)}
+        # Unless it is a value, the result does not use the extremes, so infinity cannot reach it.
+        count, low, high = extremes if self.output == "value" else await sample.finite_extremes()
+        statistics: Statistics = {"count": count, "min": low, "max": high}
         if "edges" in self.statistic_names:
             edges = await self.find_edges(sample, extremes)
             if self.min_count is not None:

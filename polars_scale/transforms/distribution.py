@@ -10,6 +10,7 @@ from polars_scale.formula.operations import Coefficients, Operand, Precision, Va
 from polars_scale.kernels import decimals
 from polars_scale.kernels.indices import offsets_of
 from polars_scale.kernels.noise import is_noise
+from polars_scale.kernels.rows import Array
 from polars_scale.kernels.search import class_ends
 from polars_scale.kernels.segments import Segments
 from polars_scale.statistics.sample import Sample
@@ -25,7 +26,7 @@ class Quantile(Transform):
 
     name = "quantile"
     statistic_names = lists = ("knots",)
-    optional = ("noise",)
+    optional = ("noise", "weight")
     inverts_all = True
 
     output: str = "uniform"
@@ -38,9 +39,16 @@ class Quantile(Transform):
             self._check("n_quantiles", arguments.integer, 2, MAX_QUANTILES)
 
     async def learn(self, sample: Sample) -> Statistics:
-        count = await sample.count()
-        places = Segments(np.empty(0), offsets_of(np.minimum(count, self.n_quantiles or count)))
-        last_rank, last_knot = (np.repeat(n - 1, places.lengths) for n in (count, places.lengths))
+        count, weight = await sample.count(), await sample.size()
+        n_knots = np.minimum(np.ceil(weight), self.n_quantiles or np.inf)
+        if n_knots.sum() - count.sum() > MAX_QUANTILES:
+            raise UnfittableError(
+                f"a total weight of {weight.sum():g}",
+                f"needs over {MAX_QUANTILES:,} more knots than there are rows; "
+                "lower n_quantiles, or scale the weights down",
+            )
+        places = Segments(np.empty(0), offsets_of(n_knots.astype(np.int64)))
+        last_rank, last_knot = (np.repeat(n - 1, places.lengths) for n in (weight, places.lengths))
         places = places.like(places.positions * last_rank / np.maximum(last_knot, 1))
         knots = places.like(decimals.as_typed(await sample.interpolate(places), sample.precision))
         await require_resolution(sample)
@@ -49,11 +57,14 @@ class Quantile(Transform):
         if (is_too_wide := np.isfinite(size) & np.isinf(high - low)).any():
             raise UnfittableError(high[is_too_wide][0], TOO_LARGE)
         noise = np.where(is_noise(high - low, size, sample.noise), sample.noise * size, 0)
+        statistics = {"count": count, "knots": knots} | (
+            {"weight": weight} if sample.weighted else {}
+        )
         if not noise.any():
-            return {"count": count, "knots": knots}
+            return statistics
         # A constant gets equal knots, and a value within "noise" of them counts as tied with them.
         tied = np.where(noise[knots.groups] > 0, low[knots.groups], knots.values)
-        return {"count": count, "knots": knots.like(tied), "noise": noise}
+        return statistics | {"knots": knots.like(tied), "noise": noise}
 
     def coefficients(self, statistics: Statistics, precision: Precision) -> Statistics:
         """The knots cut the line into cells. Each has a left knot, a width and a rank."""
@@ -72,7 +83,7 @@ class Quantile(Transform):
             "min": low,
             "max": high,
             "last": last.astype(float),
-            "count": statistics["count"].astype(float),
+            "count": _size(statistics),
         }
         # The first knot that equals a cell's left knot ends the nearest cell that has a width.
         index = np.arange(len(cell))
@@ -81,9 +92,7 @@ class Quantile(Transform):
         middle = np.where(knots.lengths[left.groups] == 1, 0, first_equal) / 2 + rank / 2
         if (middle != rank).any():
             coefficients["middle"] = left.like(middle)
-        return coefficients | {
-            name: statistics[name] for name in self.optional if name in statistics
-        }
+        return coefficients | ({"noise": statistics["noise"]} if "noise" in statistics else {})
 
     def forward(self, x: Input, c: Coefficients) -> Value:
         noise = c.noise if "noise" in c else 0
@@ -118,7 +127,7 @@ class Quantile(Transform):
             "knots": knots,
             "gaps": knots.like(np.where(is_last, 0, np.roll(knots.values, -1) - knots.values)),
             "last": knots.lengths - 1.0,
-            "count": statistics["count"].astype(float),
+            "count": _size(statistics),
         }
 
     def inverse(self, z: Input, c: Coefficients) -> Value:
@@ -133,3 +142,8 @@ class Quantile(Transform):
         place = where(abs(place - nearest) < error * c.last, nearest, place)
         knot = ops.floor(place)
         return c.lists("knots")[knot] + c.lists("gaps")[knot] * (place - knot)
+
+
+def _size(statistics: Statistics) -> Array:
+    """How many rows the fitted values stand for."""
+    return np.asarray(statistics.get("weight", statistics["count"]), float)

@@ -86,6 +86,7 @@ class BinQuantile(FittedBins):
     """Classes of equal count. A value that fills several quantiles gets a class of its own."""
 
     name = "bin_quantile"
+    edges_need_rows = True
     names_constants = False
 
     async def candidates(self, sample: Sample, extremes: Extremes) -> Segments:
@@ -111,6 +112,7 @@ class BinKMeans(FittedBins):
     """The clusters of one-dimensional k-means."""
 
     name = "bin_kmeans"
+    edges_need_rows = True
     max_bins = 1000
 
     async def candidates(self, sample: Sample, extremes: Extremes) -> Segments:

@@ -92,6 +92,8 @@ async def require_resolution(sample: Sample) -> None:
 
 def concatenated(tables: Sequence[Statistics]) -> Statistics:
     """The groups of each table, one table after another."""
+    if len(tables) == 1:
+        return dict(tables[0])
     joined: Statistics = {}
     for name in dict.fromkeys(name for table in tables for name in table):
         parts: list[Any] = [

@@ -8,6 +8,7 @@ from polars_scale import arguments
 from polars_scale.formula import operations as ops
 from polars_scale.formula.operations import Coefficients, Precision, Value
 from polars_scale.kernels import normal
+from polars_scale.statistics.running import Kind
 from polars_scale.statistics.sample import Sample
 from polars_scale.transforms.affine import Robust, Standard
 from polars_scale.transforms.base import Input, Statistics, Transform
@@ -69,6 +70,10 @@ class ClipOutliers(Clipping):
     @property
     def statistic_names(self) -> tuple[str, ...]:
         return _STATISTICS[self.spread]
+
+    @property
+    def summary_kind(self) -> Kind | None:
+        return "moments" if self.spread == "std" else None
 
     async def learn(self, sample: Sample) -> Statistics:
         if self.spread == "std":

@@ -121,6 +121,8 @@ class Power(Transform):
     the middle of the data. "mean" and "std" are those of that curve.
     """
 
+    keeps_ends = True
+
     lmbda: float | None = None
     bounds: tuple[float, float] | None = None
     standardize: bool | None = None
@@ -182,7 +184,7 @@ class Power(Transform):
             std = np.where(lmbda == best, std, np.nan)
         else:
             lmbda = np.full_like(pivot, self.lmbda)
-        statistics = {"count": extremes.n, "lmbda": lmbda}
+        statistics = {"count": extremes.n, "min": extremes.min, "max": extremes.max, "lmbda": lmbda}
         if not self.standardizes:
             return statistics
         about["rate"] = rate_of(lmbda, about["side"])

@@ -10,6 +10,7 @@ from polars_scale.errors import DataError
 from polars_scale.kernels.rows import Array
 from polars_scale.kernels.threads import in_parallel
 from polars_scale.statistics.sample import MemorySample, finish
+from polars_scale.statistics.training import counted_rows
 from polars_scale.transforms.base import Transform
 from polars_scale.transforms.chain import Chain
 from polars_scale.transforms.learning import chunks_of_groups, learn_statistics
@@ -74,7 +75,7 @@ def _fit_and_apply(
     series = inputs[0]
     data = columns.to_segments(series, offsets)
     training = columns.training_arrays(**dict(zip(roles, inputs[1:], strict=True)))
-    sample = MemorySample(columns.training_rows(transform.name, name, data, *training))
+    sample = MemorySample(counted_rows(transform.name, name, data, *training))
 
     def scale(groups: slice) -> pl.Series:
         statistics = finish(learn_statistics(transform, sample.in_groups(groups), name))
