@@ -13,6 +13,7 @@ from polars.testing import assert_frame_equal
 from test_saved import as_version_1
 
 import polars_scale as ps
+from polars_scale.cli import run
 
 X = ps.step("x")
 KINDS = ("standard", "min_max", "max_abs", "mean_abs", "unit_norm", "clip_outliers")
@@ -172,6 +173,22 @@ def test_weights_and_rows_go_to_the_steps_that_had_them(role, column, frame):
     other = ps.step("y").standard(**{role: pl.col(column).fill_null(strategy="one")})
     with pytest.raises(ps.DataError, match=f"different {role}.*refit"):
         ps.fit(frame, steps[0], other).update(frame, **{role: column})
+
+
+def test_the_command_line(frame, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    frame[:90].write_parquet("old.parquet")
+    frame[90:].write_csv("new.csv")
+    fit = "fit old.parquet --step standard --by g --weights w --fit-on train -o s.json"
+    update = "update s.json new.csv --fit-on train -o s.json"
+    assert run(fit.split()) == 0
+    assert run(update.split()) == 1
+    assert "fitted with weights" in capsys.readouterr().err
+    assert run(f"{update} --weights w -o new.csv".split()) == 2
+    assert run(f"{update} --weights w".split()) == 0
+    assert "read 150 rows from 1 file" in capsys.readouterr().err
+    step = ps.step("x", "y", "p").standard(weights="w", fit_on="train")
+    assert_frame_equal(ps.load("s.json").stats, ps.fit(frame, step, by="g").stats)
 
 
 def test_a_missing_column_is_named(frame):

@@ -36,9 +36,20 @@ from polars_scale.files.formats.registry import named_type, output_type
 from polars_scale.files.sources import partitions_of
 from polars_scale.fitted.fit import fit_table
 from polars_scale.fitted.groups import UNSEEN
+from polars_scale.fitted.scaler import update_table
 from polars_scale.scheduler.rewrite import EXISTING
 from polars_scale.scheduler.table import Table
 from polars_scale.transforms.catalog import TRANSFORMS
+
+_FIT_ON = click.option("--fit-on", metavar="COLUMN", help="Learn only from the rows where this is true.")
+_WEIGHTS = click.option("--weights", metavar="COLUMN", help="How many rows each row counts as.")
+_SCALER_OUTPUT = click.option(
+    "-o",
+    "--output",
+    required=True,
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="The JSON file to save, or - for standard output.",
+)
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
@@ -64,7 +75,8 @@ def cli() -> None:
 )
 @EXCLUDE
 @BY
-@click.option("--fit-on", metavar="COLUMN", help="Learn only from the rows where this is true.")
+@_FIT_ON
+@_WEIGHTS
 @click.option(
     "--unseen",
     type=click.Choice(UNSEEN),
@@ -78,13 +90,7 @@ def cli() -> None:
     default=1,
     help="Smaller groups get the statistics of all rows.",
 )
-@click.option(
-    "-o",
-    "--output",
-    required=True,
-    type=click.Path(dir_okay=False, path_type=Path),
-    help="The JSON file to save, or - for standard output.",
-)
+@_SCALER_OUTPUT
 @reads_files
 def fit(
     files: Sequence[str],
@@ -100,19 +106,50 @@ def fit(
     polars-scale fit train/*.parquet --step log1p:sales --by store -o scaler.json
     polars-scale fit train.csv --step 'min_max(-1, 1, clip=True):a,b' -o scaler.json
     """
+    parsed = [parse_step(text, exclude) for text in steps]
+    with Table("fit", files, **reading) as table:
+        _require_scaler_path(output, table)
+        scaler = fit_table(table, parsed, **options)
+        report = describe_fit(table, scaler, exclude, options["fit_on"], options["weights"])
+    _save(scaler, output, report)
+
+
+@cli.command()
+@SCALER
+@FILES
+@_FIT_ON
+@_WEIGHTS
+@_SCALER_OUTPUT
+@reads_files
+def update(
+    scaler: Path, files: Sequence[str], output: Path, reading: Any, **options: Any
+) -> None:
+    """Add the rows of FILES to the fit of a saved SCALER, without its old rows.
+
+    Give --fit-on and --weights again if the fit had them.
+
+    \b
+    polars-scale update scaler.json today.parquet -o scaler.json
+    """
+    loaded = ps.load(scaler)
+    with Table("update", files, **reading) as table:
+        _require_scaler_path(output, table)
+        current = update_table(loaded, table, **options)
+        report = describe_fit(table, current, (), **options)
+    _save(current, output, report)
+
+
+def _require_scaler_path(output: Path, table: Table) -> None:
     is_data = named_type(output.name) and output.suffix.lower() not in (".json", ".txt")
-    not_data = click.BadParameter(
-        f"{output} names a data file; use another .json name", param_hint="--output"
-    )
-    if is_data:
-        raise not_data
+    if is_data or (output.exists() and any(output.samefile(file.path) for file in table.files)):
+        raise click.BadParameter(
+            f"{output} names a data file; use another .json name", param_hint="--output"
+        )
     if not output.parent.is_dir():
         raise FileNotFoundError(f"cannot write {output}: its folder does not exist")
-    with Table("fit", files, **reading) as table:
-        if output.exists() and any(output.samefile(file.path) for file in table.files):
-            raise not_data
-        scaler = fit_table(table, [parse_step(text, exclude) for text in steps], **options)
-        report = describe_fit(table, scaler, exclude, options["fit_on"])
+
+
+def _save(scaler: ps.Scaler, output: Path, report: list[str]) -> None:
     if str(output) == "-":
         click.echo(printable_json(scaler.to_json()))
     else:

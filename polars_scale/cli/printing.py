@@ -65,10 +65,10 @@ def _width(text: str) -> int:
 
 
 def describe_fit(
-    table: Table, scaler: ps.Scaler, exclude: Sequence[str], fit_on: str | None
+    table: Table, scaler: ps.Scaler, exclude: Sequence[str], fit_on: str | None, weights: str | None
 ) -> list[str]:
     """The files, rows and columns that a fit used, and the columns that it left, with the cause."""
-    used, identifiers = {*scaler.columns, *scaler.by, fit_on}, table.never_selected
+    used, identifiers = {*scaler.columns, *scaler.by, fit_on, weights}, table.never_selected
 
     def left(name: str, dtype: pl.DataType) -> str:
         survey = table.columns.surveys.get(name)
@@ -84,6 +84,7 @@ def describe_fit(
         "scaled": scaler.columns,
         "grouped by": scaler.by,
         "fitted on": [fit_on] if fit_on else [],
+        "weighted by": [weights] if weights else [],
         "left": [left(n, dtype) for n, dtype in table.columns.schema.items() if n not in used],
     }
     return [

@@ -195,9 +195,8 @@ def fit_plan(
         )
         results = None
         frame = table.in_memory
-        if sum(len(item.columns) for item in todo.values()) > _WIDE and (
-            frame is None or frame.height <= SHORT
-        ):
+        width = sum(len(item.columns) for item in todo.values())
+        if width > _WIDE if frame is None else width > len(todo) and frame.height <= SHORT:
             with suppress(DataError):  # Retry each column by itself, so that the error can name it.
                 results = learn_wave(together=True)
         results = results or learn_wave(together=False)

@@ -113,9 +113,8 @@ class Scaler:
         >>> scaler.update(pl.DataFrame({"x": [20]})).transform_row({"x": 5})
         {'x': 0.25}
         """
-        training = step_training(fit_on, weights)
         with Table("update", source, executor, progress, read_options) as table:
-            return Scaler(*updated(self._steps, self._groups, table, training))
+            return update_table(self, table, fit_on, weights)
 
     def transform(
         self, frame: Frame, *, columns: Columns | None = None, suffix: str | None = None
@@ -436,6 +435,11 @@ class Scaler:
         route = self._route(column, inverse=inverse, outside=outside)
         given = None if values is None else to_expr("values", values)
         return eager.as_expression(route, self._groups_of(route), given)
+
+
+def update_table(scaler: Scaler, table: Table, fit_on: object, weights: object) -> Scaler:
+    """`Scaler.update`, on a source that is already open."""
+    return Scaler(*updated(scaler._steps, scaler._groups, table, step_training(fit_on, weights)))
 
 
 def _remembered(cache: dict[object, Built], key: object, build: Callable[[], Built]) -> Built:

@@ -55,7 +55,7 @@ async def summarize(sample: Sample, kind: Kind, *, with_ends: bool) -> Running:
     if with_ends or kind == "extremes":
         running["count"], running["min"], running["max"] = await sample.extremes()
     else:
-        running["min"], running["max"] = await _ends_of_constants(sample, running)
+        running["min"], running["max"] = await _ends_of_noise(sample, running)
     if sample.wide:
         running |= await _residuals(sample, running, with_ends=with_ends or kind == "extremes")
     facts = np.finfo(sample.precision).bits, sample.noise > 0, sample.wide
@@ -64,15 +64,15 @@ async def summarize(sample: Sample, kind: Kind, *, with_ends: bool) -> Running:
     return running
 
 
-async def _ends_of_constants(sample: Sample, running: Running) -> tuple[Array, Array]:
-    """The extremes where the std may be rounding noise. Other groups can never be constant."""
-    if "std" not in running:
-        return np.full(sample.n_groups, np.nan), np.full(sample.n_groups, np.nan)
-    low = high = running["mean"]
-    is_flat = is_noise(running["std"], running["mean"], sample.noise)
-    if running["std"][is_flat].any():
-        _, low, high = await sample.extremes()
-    return np.where(is_flat, low, np.nan), np.where(is_flat, high, np.nan)
+async def _ends_of_noise(sample: Sample, running: Running) -> tuple[Array, Array]:
+    """The extremes where the std may be rounding noise. Elsewhere, the std tells if x varies."""
+    if "std" in running:
+        is_flat = is_noise(running["std"], running["mean"], sample.noise) & (running["std"] > 0)
+        if is_flat.any():
+            _, low, high = await sample.extremes()
+            return np.where(is_flat, low, np.nan), np.where(is_flat, high, np.nan)
+    unknown = np.full(sample.n_groups, np.nan)
+    return unknown, unknown
 
 
 async def _residuals(sample: Sample, running: Running, *, with_ends: bool) -> Running:
@@ -108,15 +108,22 @@ def merged(a: Running, b: Running) -> Running:
 
 
 def _merged_ends(a: Running, b: Running) -> Running:
-    # Beside moments, NaN marks a group that varies. Elsewhere, it marks one with no finite value.
+    # Beside moments, an unknown end marks a group that varies, so it stays unknown.
     least, greatest = (np.minimum, np.maximum) if "mean" in a else (np.fmin, np.fmax)
     both = {}
     for end, pick in (("min", least), ("max", greatest)):
-        both[end] = pick(a[end], b[end])
+        both[end] = pick(_end(a, end), _end(b, end))
         if (name := RESIDUALS[end]) in a:
             at_end = (np.where(own[end] == both[end], own[name], np.nan) for own in (a, b))
             both[name] = np.nan_to_num((np.fmin if end == "min" else np.fmax)(*at_end))
     return both
+
+
+def _end(running: Running, end: str) -> Array:
+    """An extreme. With a std of 0, it is the mean."""
+    if "std" not in running:
+        return running[end]
+    return np.where(np.isnan(running[end]) & (running["std"] == 0), running["mean"], running[end])
 
 
 def _merged_moments(a: Running, b: Running) -> Running:
@@ -155,7 +162,9 @@ class RunningSample(BasicSample):
         self._running, self._origin = running, origin
         self._is_filled = running["count"] > 0
         self.n_groups = len(self._is_filled)
-        bits, noisy, wide = (int((running[name] * self._is_filled).max()) for name in _TYPE)
+        self._is_full = self._is_filled.all()
+        filled = slice(None) if self._is_full else self._is_filled
+        bits, noisy, wide = (int(running[name][filled].max(initial=0)) for name in _TYPE)
         self.precision = _FLOATS.get(bits, np.float64)
         if origin is None:
             self.noise, self.wide = NOISE * noisy, bool(wide)
@@ -164,7 +173,7 @@ class RunningSample(BasicSample):
         values = self._running[name]
         if self._origin is not None and name in RESIDUALS:
             values = values - self._origin + self._running.get(RESIDUALS[name], 0)
-        return values if self._is_filled.all() else np.where(self._is_filled, values, np.nan)
+        return values if self._is_full else np.where(self._is_filled, values, np.nan)
 
     def minus(self, origin: Array) -> RunningSample:
         return RunningSample(self._running, origin)

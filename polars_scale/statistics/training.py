@@ -20,7 +20,9 @@ def counted_rows(
     """The `used` rows of positive weight. If two quick reads find no bad weight, that is all."""
     if weights is None:
         return training_rows(operation, column, data, used)
-    lowest = np.min([1, *in_parallel(lambda b: weights[b].min(), blocks(len(weights), QUICK_BLOCK))])
+    lowest = np.min(
+        [1, *in_parallel(lambda b: weights[b].min(), blocks(len(weights), QUICK_BLOCK))]
+    )
     rows = data.weighted(weights)
     if lowest >= 0 and np.isfinite(total_weight(rows)).all():
         if lowest == 0:
