@@ -41,7 +41,9 @@ from polars_scale.scheduler.rewrite import EXISTING
 from polars_scale.scheduler.table import Table
 from polars_scale.transforms.catalog import TRANSFORMS
 
-_FIT_ON = click.option("--fit-on", metavar="COLUMN", help="Learn only from the rows where this is true.")
+_FIT_ON = click.option(
+    "--fit-on", metavar="COLUMN", help="Learn only from the rows where this is true."
+)
 _WEIGHTS = click.option("--weights", metavar="COLUMN", help="How many rows each row counts as.")
 _SCALER_OUTPUT = click.option(
     "-o",
@@ -121,9 +123,7 @@ def fit(
 @_WEIGHTS
 @_SCALER_OUTPUT
 @reads_files
-def update(
-    scaler: Path, files: Sequence[str], output: Path, reading: Any, **options: Any
-) -> None:
+def update(scaler: Path, files: Sequence[str], output: Path, reading: Any, **options: Any) -> None:
     """Add the rows of FILES to the fit of a saved SCALER, without its old rows.
 
     Give --fit-on and --weights again if the fit had them.

@@ -178,6 +178,10 @@ class RunningSample(BasicSample):
     def minus(self, origin: Array) -> RunningSample:
         return RunningSample(self._running, origin)
 
+    def in_groups(self, run: slice) -> RunningSample:
+        """A run of groups, renumbered."""
+        return RunningSample({name: values[run] for name, values in self._running.items()})
+
     def only(self, groups: Array) -> RunningSample:
         """The same column, in which every group outside a mask is empty."""
         return RunningSample(self._running | {"count": self._running["count"] * groups})

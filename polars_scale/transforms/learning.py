@@ -9,6 +9,7 @@ from polars_scale.errors import bad_value
 from polars_scale.kernels.rows import Array
 from polars_scale.kernels.segments import Segments
 from polars_scale.kernels.threads import blocks, in_parallel
+from polars_scale.statistics.running import RunningSample
 from polars_scale.statistics.sample import BasicSample, MemorySample, Sample, finish
 from polars_scale.statistics.streamed import StreamedSample
 from polars_scale.transforms.base import Statistics, Transform
@@ -37,7 +38,7 @@ async def learn_statistics(transform: Transform, sample: BasicSample, column: st
         if size > _CHUNK_NUMBERS and (await sample.extremes()).n.sum() <= size and not sample.wide:
             sample = await sample.collected()
     if (
-        isinstance(sample, MemorySample)
+        isinstance(sample, MemorySample | RunningSample)
         and (chunks := chunks_of_groups(transform, sample.n_groups))[1:]
     ):
         parts = [sample.in_groups(run) for run in chunks]
