@@ -78,6 +78,37 @@ def test_a_version_1_file_with_every_kind_of_step_loads_whole(tmp_path):
     assert again["scaler"] == old | NEW_IN_A_SCALER | {"steps": steps}
 
 
+def test_a_version_2_file_with_every_kind_of_step_loads_whole():
+    text = (FIXTURES / "version_2.json").read_text(encoding="utf8")
+    assert len({step["scaler"] for step in json.loads(text)["scaler"]["steps"]}) == 21
+    scaler, frame = ps.from_json(text), pl.read_parquet(FIXTURES / "version_2_input.parquet")
+    expected = pl.read_parquet(FIXTURES / "version_2_output.parquet")
+    assert_frame_equal(scaler.transform(frame), expected, rel_tol=1e-12, abs_tol=1e-12)
+    assert json.loads(scaler.to_json())["scaler"] == json.loads(text)["scaler"]
+    wild = pl.DataFrame({"g": ["a", "small"], "box_cox": [1e9, 1e9]})
+    ends = scaler.inverse_transform(wild, columns="box_cox", outside="clip")["box_cox"]
+    fitted = frame.filter("train", pl.col("w") > 0)
+    own = fitted.filter(g="a")["box_cox"]
+    assert ends.to_list() == pytest.approx([own.max(), fitted["box_cox"].max()])
+
+
+def test_a_version_2_file_can_be_updated():
+    """The fixture was fitted on the first 40 rows."""
+    frame = pl.read_parquet(FIXTURES / "version_2_input.parquet")
+    rows = {"weights": "w", "fit_on": "train"}
+    scaler = ps.load(FIXTURES / "version_2_running.json").update(frame[40:], **rows)
+    steps = [
+        ps.step("standard", "wide").standard(),
+        ps.step("min_max").log1p(),
+        ps.step("min_max").min_max(),
+        ps.step("mean_abs").mean_abs(),
+        ps.step("unit_norm").unit_norm("l1"),
+        ps.step("bin_uniform").bin_uniform(3),
+    ]
+    expected = ps.fit(frame, steps, by="g", unseen="global", min_group_size=4, **rows)
+    assert_frame_equal(scaler.transform(frame), expected.transform(frame), rel_tol=1e-9)
+
+
 def test_a_version_1_group_with_no_fitted_values_still_gives_null():
     frame = pl.DataFrame({"g": ["a", "a", "b"], "x": [1, 3, None]})
     scaler, new = ps.fit(frame, ps.step("x").standard(), by="g"), frame.fill_null(5)
@@ -215,7 +246,9 @@ ODD = st.sampled_from(
 
 @given(st.data())
 def test_a_forged_file_with_a_right_checksum_works_or_is_refused(tmp_path_factory, data):
-    document = json.loads(SAVED)
+    name, version = data.draw(st.sampled_from([("1", 1), ("2", 2), ("2_running", 2)]))
+    document = json.loads((FIXTURES / f"version_{name}.json").read_bytes())
+    frame = pl.read_parquet(FIXTURES / f"version_{version}_input.parquet")
     parent, key = document, "scaler"
     for _ in range(data.draw(st.integers(1, 7))):
         if isinstance(node := parent[key], dict | list) and node:
@@ -228,7 +261,6 @@ def test_a_forged_file_with_a_right_checksum_works_or_is_refused(tmp_path_factor
     parent[key] = data.draw(ODD)
     document["sha256"] = checksum(document["scaler"])
     with suppress(ps.DataError):
-        assert (
-            load(tmp_path_factory.getbasetemp(), json.dumps(document)).transform(INPUT).shape
-            == INPUT.shape
-        )
+        scaler = load(tmp_path_factory.getbasetemp(), json.dumps(document))
+        assert scaler.transform(frame).shape == frame.shape
+        assert scaler.update(frame, weights="w", fit_on="train").columns == scaler.columns
