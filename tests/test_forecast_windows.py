@@ -16,6 +16,7 @@ from numpy.testing import assert_allclose
 from operations import assert_close, both_engines, call, ids
 
 import polars_scale as ps
+from polars_scale.transforms.affine import Standard
 
 X = pl.col("x")
 WINDOWS = [
@@ -219,6 +220,20 @@ def test_values_keep_their_names_and_precision_alone_and_in_a_struct(frame):
         assert query(struct.over("g")).unnest("lags").equals(apart)
     assert frame.clear().select(struct).unnest("lags").schema == apart.schema
     assert frame["x"].scale.expanding(order_by=None).standard(values=frame["w"]).name == "w"
+
+
+@pytest.mark.parametrize("lazy", [False, True])
+def test_a_struct_of_values_learns_each_window_once(lazy, frame, monkeypatch):
+    windows_learned, measure = [], Standard.measure
+
+    def counting(self, sample):
+        windows_learned.append(len(sample.start))
+        return measure(self, sample)
+
+    monkeypatch.setattr(Standard, "measure", counting)
+    lags = X.scale.expanding(order_by=None).standard(values=pl.struct("y", "p", "w")).over("g")
+    (frame.lazy() if lazy else frame).select(lags=lags).unnest("lags").lazy().collect()
+    assert sum(windows_learned) == len(frame)
 
 
 def test_a_constant_inverts_to_a_band():

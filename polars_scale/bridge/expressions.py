@@ -1,4 +1,7 @@
-"""Kernels as expressions. Each uses its inputs once, so chains grow linearly."""
+"""NumPy kernels as Polars expressions.
+
+Each uses its inputs only once, so the plan of a chain of scalers grows linearly.
+"""
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
@@ -38,7 +41,7 @@ def to_expr(name: str, value: object) -> pl.Expr:
 
 
 def per_row(inputs: Sequence[pl.Expr], kernel: RowKernel, dtype: DataType) -> pl.Expr:
-    """A kernel of single rows. It streams, and filters and projections pass it."""
+    """An elementwise kernel. It streams, and Polars can push filters and projections past it."""
     return _packed(inputs).map_batches(
         partial(_on_rows, kernel, len(inputs)), dtype, is_elementwise=True
     )
@@ -69,7 +72,10 @@ def _fallible_null(dtype: DataType) -> pl.Expr:
 
 
 def per_group(inputs: Sequence[pl.Expr], kernel: GroupKernel, dtype: DataType) -> pl.Expr:
-    """A kernel that sees whole groups, many in one call, and gives a value for each row."""
+    """A kernel that takes many whole groups in one call, and gives a value for each row.
+
+    Each group is imploded into a list, so that Polars does not call Python once for each group.
+    """
     on_lists = partial(_on_lists, kernel, len(inputs), dtype)
     lists = _packed(inputs).implode().map_batches(on_lists, pl.List(dtype), is_elementwise=True)
     if all(map(is_scalar, inputs)):
@@ -91,7 +97,8 @@ def one_per_group(inputs: Sequence[pl.Expr], kernel: GroupKernel, dtype: DataTyp
         return kernel([flat for _, flat, _ in parts], parts[0][2])
 
     result = pl.map_batches([e.implode() for e in inputs], on_lists, dtype, is_elementwise=True)
-    return result.first()  # without it, Polars joins this to other aggregates group by group
+    # Without `first`, Polars would combine this with other aggregates one group at a time.
+    return result.first()
 
 
 def _packed(inputs: Sequence[pl.Expr]) -> pl.Expr:
@@ -130,13 +137,13 @@ def flatten(lists: pl.Series) -> tuple[pl.Series, pl.Series, Array]:
     if lists.has_nulls():
         flat, lengths = lists.explode(empty_as_null=False, keep_nulls=False), lengths.fill_null(0)
     else:
-        flat = lists.reshape((-1,))  # the same, with no query to run
+        flat = lists.reshape((-1,))  # This explodes the lists without running a query.
     return lists, flat, offsets_of(lengths.to_numpy())
 
 
 def regroup(lists: pl.Series, flat: pl.Series) -> pl.Series:
-    """Lists of the same lengths with new elements. `list.eval` reuses the offsets."""
-    if lists.has_nulls():  # a null list may hide elements, which `flatten` left out
+    """The same lists with new elements. `list.eval` keeps their offsets, so nothing is copied."""
+    if lists.has_nulls():  # A null list may hide elements, which `flatten` left out.
         place = (lists.is_not_null().cum_sum().cast(pl.Int64) - 1).set(lists.is_null(), None)
         return regroup(lists.drop_nulls().rechunk(), flat).gather(place)
     if flat.is_empty():

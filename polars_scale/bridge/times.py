@@ -59,7 +59,7 @@ def ticks(time: pl.Series) -> Array:
 
 
 def as_clock(time: pl.Series) -> pl.Series:
-    """The times as Int64 or Datetime, from which a duration can be subtracted."""
+    """Integers as Int64 and dates as Datetime, so that a duration can be subtracted."""
     if time.dtype.is_integer():
         return time.cast(pl.Int64)
     return time.cast(pl.Datetime("us")) if time.dtype == pl.Date else time

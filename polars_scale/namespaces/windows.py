@@ -18,21 +18,21 @@ Result = TypeVar("Result")
 Build = Callable[[pl.Expr], pl.Expr]
 Flat = Literal["inf", "null", "one"]
 Span = int | str | timedelta
-Columns = Column | list[str] | None
+Columns = Column | list[str]
 
 
 class _Scalers(Generic[Result]):
     def __init__(self, run: Callable[[Build], Result], window: Window) -> None:
         self._run, self._window = run, window
 
-    def _apply(self, transform: Affine, values: Columns, inverse: bool) -> Result:
+    def _apply(self, transform: Affine, values: Columns | None, inverse: bool) -> Result:
         if arguments.flag("inverse", inverse) and values is None:
             raise ValueError("inverse=True needs values= to name the scaled column")
         others = None if values is None else to_expr("values", values)
         return self._run(Trailing(transform, self._window, others, inverse).on)
 
     def mean_abs(
-        self, *, values: Columns = None, inverse: bool = False, strict: bool = True
+        self, *, values: Columns | None = None, inverse: bool = False, strict: bool = True
     ) -> Result:
         """Divide by the window's mean size: `x / mean(abs(x))`.
 
@@ -54,7 +54,7 @@ class EwmScale(_Scalers[Result]):
         *,
         center: bool = True,
         scale: bool = True,
-        values: Columns = None,
+        values: Columns | None = None,
         inverse: bool = False,
         strict: bool = True,
     ) -> Result:
@@ -92,7 +92,7 @@ class WindowScale(_Scalers[Result]):
         center: bool = True,
         scale: bool = True,
         ddof: int = 0,
-        values: Columns = None,
+        values: Columns | None = None,
         inverse: bool = False,
         strict: bool = True,
     ) -> Result:
@@ -112,7 +112,7 @@ class WindowScale(_Scalers[Result]):
         high: float = 1,
         *,
         clip: bool = False,
-        values: Columns = None,
+        values: Columns | None = None,
         inverse: bool = False,
         strict: bool = True,
     ) -> Result:
@@ -129,7 +129,7 @@ class WindowScale(_Scalers[Result]):
         self,
         *,
         clip: bool = False,
-        values: Columns = None,
+        values: Columns | None = None,
         inverse: bool = False,
         strict: bool = True,
     ) -> Result:
@@ -150,7 +150,7 @@ class WindowScale(_Scalers[Result]):
         center: bool = True,
         scale: bool = True,
         unit_variance: bool = False,
-        values: Columns = None,
+        values: Columns | None = None,
         inverse: bool = False,
         strict: bool = True,
     ) -> Result:
@@ -178,7 +178,7 @@ class WindowMethods(ABC, Generic[Result]):
         self,
         window: Span,
         *,
-        order_by: Columns,
+        order_by: Columns | None,
         min_samples: int | None = None,
         include_current: bool = True,
         gap: Span | None = None,
@@ -228,7 +228,7 @@ class WindowMethods(ABC, Generic[Result]):
     def expanding(
         self,
         *,
-        order_by: Columns,
+        order_by: Columns | None,
         min_samples: int = 2,
         include_current: bool = True,
         gap: Span | None = None,
@@ -250,7 +250,7 @@ class WindowMethods(ABC, Generic[Result]):
         self,
         half_life: float | str | timedelta,
         *,
-        order_by: Columns,
+        order_by: Columns | None,
         min_samples: int = 2,
         include_current: bool = True,
         gap: Span | None = None,
@@ -289,7 +289,7 @@ def _span(name: str, value: Span) -> int | str:
 
 
 def _window(
-    order_by: Columns,
+    order_by: Columns | None,
     min_samples: int,
     include_current: bool,
     gap: Span | None,

@@ -67,7 +67,8 @@ class Trailing:
         inputs = dict(zip(names, series, strict=True))
         if (time := inputs.get("time")) is not None:
             time = times.checked(self.transform.name, names["time"], time)
-            time = times.as_clock(time) if self.window.durations else time
+            # Without a duration only the order matters, so any type can become numbers here.
+            time = times.as_clock(time if self.window.durations else pl.Series(times.ticks(time)))
         timeline, order = Timeline(columns.to_segments(inputs["column"], offsets), time).sorted()
         windows = _Windows(self.window, timeline)
 
