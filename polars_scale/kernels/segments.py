@@ -101,6 +101,20 @@ class Segments:
             self.values, self.offsets, weights, self.residual, self.precision, self.noise
         )
 
+    def weighed(self) -> tuple[float, Array]:
+        """The least weight and each group's total weight, from one read of the weights."""
+        if "weighed" not in self.cache:
+            assert self.weights is not None
+            lowest = [np.inf]
+
+            def terms(weights: Rows) -> list[Array]:
+                lowest.append(weights.values.min(initial=np.inf))
+                return [weights.values]
+
+            (totals,) = Segments(self.weights, self.offsets).sums(terms, 2 * BLOCK)
+            self.cache["weighed"] = np.min(lowest), totals
+        return cast(tuple[float, Array], self.cache["weighed"])
+
     def take(self, rows: Array, offsets: Array) -> Segments:
         """The given rows, grouped by `offsets`."""
         return self._moved(

@@ -11,7 +11,7 @@ import numpy as np
 from polars_scale.kernels.rows import Array, Rows, Term
 from polars_scale.kernels.search import split
 from polars_scale.kernels.segments import Segments
-from polars_scale.kernels.threads import BLOCK, QUICK_BLOCK, blocks, in_parallel
+from polars_scale.kernels.threads import BLOCK, blocks, in_parallel
 
 Summary = TypeVar("Summary")
 
@@ -140,10 +140,7 @@ def total_weight(batch: Segments) -> Array:
     """The sum of the weights in each group, or its count."""
     if batch.weights is None:
         return batch.lengths.astype(float)
-    if "weight" not in batch.cache:
-        weights = Segments(batch.weights, batch.offsets)
-        (batch.cache["weight"],) = weights.sums(lambda w: [w.values], QUICK_BLOCK)
-    return np.asarray(batch.cache["weight"])
+    return batch.weighed()[1]
 
 
 def _origin(batch: Segments) -> Array:
