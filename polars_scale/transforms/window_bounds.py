@@ -47,17 +47,25 @@ class Window:
 
 
 class Timeline(NamedTuple):
-    """The rows of a column, each group in time order."""
+    """The rows of a column and their times. Windows need it `sorted`."""
 
     data: Segments
-    time: pl.Series | None
-    """None if every row is a time of its own."""
+    ticks: Array | None = None
+    """Numbers that sort as the times do. None if every row is a time of its own."""
+    clock: pl.Series | None = None
+    """The times themselves, if a duration needs them."""
+
+    @classmethod
+    def of(cls, data: Segments, time: pl.Series, window: Window) -> Timeline:
+        """The rows with their times, not yet sorted."""
+        clock = times.as_clock(time) if window.durations else None
+        return cls(data, times.ticks(time if clock is None else clock), clock)
 
     def sorted(self) -> tuple[Timeline, Array | None]:
         """The rows by time, with ties as they came, and their order. None if nothing moves."""
-        if self.time is None:
+        data, ticks, clock = self
+        if ticks is None:
             return self, None
-        data, ticks = self.data, times.ticks(self.time)
         steps_back = np.flatnonzero(ticks[1:] < ticks[:-1]) + 1
         if len(steps_back) < data.n_groups and np.isin(steps_back, data.offsets).all():
             return self, None
@@ -65,7 +73,8 @@ class Timeline(NamedTuple):
         by = ["time"] if data.n_groups == 1 else ["group", "time"]
         order = frame.select(pl.arg_sort_by(by, maintain_order=True)).to_series()
         rows = order.to_numpy()
-        return Timeline(data.take(rows, data.offsets), self.time.gather(order)), rows
+        clock = None if clock is None else clock.gather(order)
+        return Timeline(data.take(rows, data.offsets), ticks.take(rows), clock), rows
 
     def bounds(self, window: Window) -> tuple[Array, Array]:
         """The first row of each row's window, and the row after its last."""
@@ -75,12 +84,13 @@ class Timeline(NamedTuple):
             return self._opens(window, window.length, first, end), end
         return (first if window.length is None else np.maximum(first, end - window.length)), end
 
-    def clock(self, half_life: float | str) -> tuple[Array, float]:
+    def decay(self, half_life: float | str) -> tuple[Array, float]:
         """Each row's place in time, and the half-life in the same unit."""
         if isinstance(half_life, str):
-            assert self.time is not None
-            ticks = times.ticks(self.time).view(np.uint64)  # Then no age overflows.
-            return ticks, times.in_ticks(half_life, self.time)
+            assert self.ticks is not None
+            assert self.clock is not None
+            # Unsigned, the difference of two ticks cannot overflow.
+            return self.ticks.view(np.uint64), times.in_ticks(half_life, self.clock)
         return np.arange(len(self.data.values)), half_life
 
     def _ends(self, window: Window, first: Array) -> Array:
@@ -107,8 +117,7 @@ class Timeline(NamedTuple):
         """The first row of each row's time ("left"), or the row after its last ("right")."""
         data = self.data
         bounds = np.arange(len(data.values) + 1)
-        if self.time is not None:
-            ticks = times.ticks(self.time)
+        if (ticks := self.ticks) is not None:
             is_bound = np.ones(len(bounds), bool)
             is_bound[1:-1] = ticks[1:] != ticks[:-1]
             is_bound[data.offsets] = True
@@ -118,6 +127,7 @@ class Timeline(NamedTuple):
 
     def _count_until(self, durations: list[str], side: Side) -> Array:
         """How many rows of its group come up to the time that lies so far before each row."""
-        assert self.time is not None
-        then = times.ticks(reduce(times.before, durations, self.time))
-        return search_each(self.data.like(times.ticks(self.time)), then, side)
+        assert self.ticks is not None
+        assert self.clock is not None
+        then = times.ticks(reduce(times.before, durations, self.clock))
+        return search_each(self.data.like(self.ticks), then, side)

@@ -65,11 +65,10 @@ class Trailing:
         self, names: dict[str, str], series: list[pl.Series], offsets: Array | None
     ) -> pl.Series:
         inputs = dict(zip(names, series, strict=True))
-        if (time := inputs.get("time")) is not None:
-            time = times.checked(self.transform.name, names["time"], time)
-            # Without a duration only the order matters, so any type can become numbers here.
-            time = times.as_clock(time if self.window.durations else pl.Series(times.ticks(time)))
-        timeline, order = Timeline(columns.to_segments(inputs["column"], offsets), time).sorted()
+        timeline, order = Timeline(columns.to_segments(inputs["column"], offsets)), None
+        if "time" in inputs:
+            time = times.checked(self.transform.name, names["time"], inputs["time"])
+            timeline, order = Timeline.of(timeline.data, time, self.window).sorted()
         windows = _Windows(self.window, timeline)
 
         name, given = names.get("values", names["column"]), series[0]
@@ -120,7 +119,7 @@ class _Windows:
         self.window, self.present = window, timeline.data.without_nan()
         self.start, self.end = timeline.bounds(window)
         if window.half_life:
-            self.clock, self.half_life = timeline.clock(window.half_life)
+            self.clock, self.half_life = timeline.decay(window.half_life)
         if self.present is not timeline.data:
             is_present = ~np.isnan(timeline.data.values)
             before = offsets_of(is_present)
@@ -186,7 +185,9 @@ class _Output:
                 self.nulls[rows] |= mask
 
     def to_series(self, is_short: Array) -> pl.Series:
-        nulls = pl.Series(self.nulls | is_short) | self.series.is_null()
+        nulls = pl.Series(self.nulls | is_short)
+        if self.series.has_nulls():
+            nulls |= self.series.is_null()
         return columns.to_series(self.results, nulls)
 
 
