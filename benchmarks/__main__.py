@@ -5,7 +5,17 @@ import os
 from importlib import import_module
 from importlib.metadata import version
 
-SUITES = ("headline", "serving", "metrics", "forecasts", "files", "csv_files", "sweep")
+SUITES = (
+    "headline",
+    "serving",
+    "weights",
+    "windows",
+    "metrics",
+    "forecasts",
+    "files",
+    "csv_files",
+    "sweep",
+)
 PACKAGES = (
     "polars",
     "numpy",

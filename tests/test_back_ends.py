@@ -496,3 +496,15 @@ def test_an_unseen_group_raises_only_for_rows_and_columns_that_are_used():
     assert (query.head(1).collect().height, query.select("g").collect().height) == (1, 2)
     with pytest.raises(ps.DataError, match="g='new'"):
         query.collect()
+
+
+@everywhere
+@pytest.mark.parametrize("op", JUMPING, ids=ids(JUMPING))
+@pytest.mark.parametrize("by", [None, "g"])
+def test_float32_values_keep_their_place_when_they_are_served_as_float64(op, by, name):
+    typed = pl.DataFrame({"x": np.repeat([0.1, 0.3, 0.5, 0.7, 0.9, 1.3], 10), "g": [0, 1] * 30})
+    narrow = typed.cast({"x": pl.Float32})
+    scaler = ps.from_json(ps.fit(narrow, op.on(X), by=by).to_json())
+    expected = in_numpy(scaler, narrow).cast({pl.Float32: pl.Float64})
+    for frame in (typed, narrow.cast({"x": pl.Float64})):
+        assert_same(name, BACK_ENDS[name](scaler, frame), expected, 1e-6)

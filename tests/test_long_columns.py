@@ -36,7 +36,7 @@ DRAWS = {
     "both zeros": among_normals(-0.0, 0.0),
     "ties": lambda r: r.poisson(2, N).astype(float),
     "sorted": lambda r: np.sort(r.random(N)),
-    # Any strided draw whose step shares a factor with the period sees only a part.
+    # Any strided subsample whose step shares a factor with the period sees only a part.
     **{
         f"period {period}": lambda r, period=period: r.random(N) + np.arange(N) % period
         for period in (43, 301)
@@ -122,7 +122,7 @@ def test_quantiles_skip_missing_values(values, share_missing):
     assert_allclose(pl.Series(x).scale.winsorize(0.2, 0.9).to_numpy(), expected, 1e-9, 1e-322)
 
 
-def test_very_many_groups_are_learned_in_slabs():
+def test_very_many_groups_are_learned_in_chunks():
     random = np.random.default_rng(6)
     # Only the last groups hold integers that need more than Float64.
     g = random.integers(0, 100_000, 300_000)

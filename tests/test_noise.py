@@ -66,3 +66,13 @@ def test_integers_that_float64_would_merge_are_refused(op):
             ps.fit(source, op.on(ps.step("x")))
     assert op.on(frame["x"].scale.standard().scale.min_max(1, 2).scale).n_unique() > 1
     assert op.on(frame["x"].gather([0, 0]).scale).n_unique() == 1
+
+
+@pytest.mark.parametrize("first", ["standard", "min_max", "robust", "box_cox", "yeo_johnson"])
+@pytest.mark.parametrize("second", ["standard", "min_max", "max_abs"])
+def test_a_constant_stays_constant_for_later_steps(first, second):
+    frame, steps = pl.DataFrame({"x": [0.3, 0.1 + 0.2, 0.3, 0.3]}), [call(first), call(second)]
+    scaler = ps.fit(frame, [step.on(ps.step("x")) for step in steps])
+    assert both_engines(frame, scaler.transform)["x"].to_list() == [0] * 4
+    assert scaler.transform_row({"x": 0.5})["x"] == pytest.approx(0.2)
+    assert steps[1].on(steps[0].on(frame["x"].scale).scale).to_list() == [0] * 4

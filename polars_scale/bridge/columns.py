@@ -118,23 +118,6 @@ def training_arrays(
     return [mask, None if weights is None else to_floats(weights)]
 
 
-def training_rows(
-    operation: str,
-    column: str,
-    data: Segments,
-    used: Array | None = None,
-    weight: Array | None = None,
-) -> Segments:
-    """The rows that a fit learns from, with their weights."""
-    if weight is not None:
-        counted = (data.values == data.values) & (np.abs(weight) > 0)
-        used = counted if used is None else used & counted
-        if (bad := used & ((weight < 0) | (weight == np.inf))).any():
-            raise bad_weight(operation, column, weight[bad][0])
-        data = data.weighted(weight)
-    return data if used is None else data.keep(used)
-
-
 def bad_weight(operation: str, column: str, weight: float) -> DataError:
     """The error for a negative or infinite weight."""
     return DataError(

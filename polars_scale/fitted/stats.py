@@ -9,6 +9,7 @@ import polars as pl
 from polars_scale.fitted.groups import Groups
 from polars_scale.fitted.steps import FittedStep
 from polars_scale.kernels.segments import Segments
+from polars_scale.transforms.learning import FLOAT32
 
 _SCHEMA = {"step": pl.String, "column": pl.String, "statistic": pl.String, "value": pl.Float64}
 
@@ -41,6 +42,8 @@ def _rows(steps: Sequence[FittedStep]) -> Iterator[pl.DataFrame]:
             continue
         names, values, rows = [], [], []
         for name, value in step.statistics.items():
+            if name == FLOAT32:  # It describes the column's type, and not its values.
+                continue
             if isinstance(value, Segments):
                 names.append(f"{name}[" + pl.Series(value.positions).cast(pl.String) + "]")
                 values.append(value.values)

@@ -11,3 +11,8 @@ NOISE = 2.0**-48
 def is_noise(spread: Array, centre: Array, noise: float = NOISE) -> Array:
     """Whether a spread is so small beside its centre that only rounding can have made it."""
     return np.asarray((spread <= noise * np.abs(centre)) & np.isfinite(centre))
+
+
+def noise_about(centre: Array) -> Array:
+    """How far from a constant its rounding noise reaches. A step of 1 between integers is data."""
+    return np.asarray(np.minimum(NOISE * np.abs(centre), 0.5))

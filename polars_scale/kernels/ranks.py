@@ -12,13 +12,13 @@ from polars_scale.kernels.threads import BLOCK, QUICK_BLOCK, blocks, in_parallel
 _FEW_RANKS = 8
 
 
-def few_of(n: int) -> int:
-    """A draw of this size leaves about three times as many of the `n` values to look at."""
+def subsample_size(n: int) -> int:
+    """A subsample of this size leaves about three times as many of the `n` values to look at."""
     return max(int(4 * n ** (2 / 3)), 256)
 
 
-class Shortlist(NamedTuple):
-    """The count of each class of an array's values, and the values of the classes `kept`."""
+class Candidates(NamedTuple):
+    """The count of each bin of an array's values, and the values of the bins `kept`."""
 
     counts: Array
     kept: Array
@@ -44,8 +44,10 @@ def at_masses(values: Array, masses: Array, positions: Array) -> Array:
 
     A fine histogram of the masses shows which cells hold the positions, and only those are sorted.
     """
-    draw = _draw(values, min(len(values), 2000))
-    cells = Cells.spanning(draw[len(draw) // 400 : len(draw) - len(draw) // 400], 1 << 14)
+    subsample = _subsample(values, min(len(values), 2000))
+    cells = Cells.spanning(
+        subsample[len(subsample) // 400 : len(subsample) - len(subsample) // 400], 1 << 14
+    )
 
     def histogram(block: slice) -> Array:
         totals = np.zeros(cells.size, np.int64)
@@ -65,26 +67,29 @@ def at_masses(values: Array, masses: Array, positions: Array) -> Array:
     return np.asarray(values[rows[masses[rows].cumsum().searchsorted(inside, "right")]])
 
 
-def around(values: Array, levels: Array) -> Shortlist | None:
-    """The values near where a draw has a few quantiles, if that saves time. NaN is left out."""
+def around(values: Array, levels: Array) -> Candidates | None:
+    """Estimate a few quantiles from a subsample, and keep only the values near them.
+
+    This is Floyd and Rivest's method. It leaves NaN out, and gives None if a sort is quicker.
+    """
     if not 0 < len(levels) <= _FEW_RANKS or len(values) < 2 * BLOCK or _has_ties(values):
         return None
-    draw, levels = _draw(values, few_of(len(values)) // 2), np.sort(levels)
-    reach = 3 * np.sqrt(len(draw) * levels * (1 - levels)) + 2
-    first, last = ((levels * len(draw) + side * reach).astype(int) for side in (-1, 1))
+    subsample, levels = _subsample(values, subsample_size(len(values)) // 2), np.sort(levels)
+    reach = 3 * np.sqrt(len(subsample) * levels * (1 - levels)) + 2
+    first, last = ((levels * len(subsample) + side * reach).astype(int) for side in (-1, 1))
     apart = first[1:] > last[:-1]
     ends = np.ravel([first[np.append(True, apart)], last[np.append(apart, True)]], "F")
-    # NaN reaches no edge, and so falls in a class of its own below the first.
-    edges = np.concatenate([[-np.inf], draw, [np.inf]]).take([0, *ends + 1], mode="clip")
+    # NaN reaches no edge, and so falls in a bin of its own below the first.
+    edges = np.concatenate([[-np.inf], subsample, [np.inf]]).take([0, *ends + 1], mode="clip")
     kept = np.append(False, np.arange(len(edges)) % 2 == 1)
     counts, _, near, _ = sift(values, edges, kept)
-    return Shortlist(counts[1:], kept[1:], near)
+    return Candidates(counts[1:], kept[1:], near)
 
 
 def sift(
     values: Array, edges: Array, wanted: Array, masses: Array | None = None
 ) -> tuple[Array, Array, Array, Array | None]:
-    """The count and mass of each left-closed class, then the values and masses of the `wanted`.
+    """The count and mass of each left-closed bin, then the values and masses of the `wanted`.
 
     It compares each value with each edge, which beats sorting if the edges are few.
     """
@@ -109,14 +114,14 @@ def sift(
     return counts, totals, np.concatenate(kept), None if masses is None else np.hstack(kept_masses)
 
 
-def _in_cells(values: Array, ranks: Array) -> Shortlist | None:
+def _in_cells(values: Array, ranks: Array) -> Candidates | None:
     """The values in the cells of a fine histogram that hold many ranks, if that saves time."""
     if len(values) < max(2 * BLOCK, 100 * len(ranks)) or _has_ties(values):
         return None
-    cells = Cells.spanning(_draw(values, 2000)[5:-5], 1 << 16)
+    cells = Cells.spanning(_subsample(values, 2000)[5:-5], 1 << 16)
     parts = [values[block] for block in blocks(len(values), 2 * BLOCK)]
     counts = np.zeros(cells.size, np.int64)
-    for some in blocks(len(parts), 16):  # the counts of every part at once could be large
+    for some in blocks(len(parts), 16):  # The counts of all parts at once could be large.
         counts += sum(
             in_parallel(lambda x: np.bincount(cells.clipped(x), None, cells.size), parts[some])
         )
@@ -125,18 +130,18 @@ def _in_cells(values: Array, ranks: Array) -> Shortlist | None:
     if counts[kept].sum() > len(values) // 2:
         return None
     near = in_parallel(lambda x: x.compress(kept.take(cells.of(x), mode="clip")), parts)
-    return Shortlist(counts, kept, np.concatenate(near))
+    return Candidates(counts, kept, np.concatenate(near))
 
 
-def _draw(values: Array, size: int) -> Array:
-    draw = np.sort(values[:: (len(values) // size) | 1])
-    return draw[: draw.searchsorted(np.nan)]
+def _subsample(values: Array, size: int) -> Array:
+    subsample = np.sort(values[:: (len(values) // size) | 1])
+    return subsample[: subsample.searchsorted(np.nan)]
 
 
 def _has_ties(values: Array) -> bool:
-    """On many ties, NumPy's sort gains and its partition loses. NaN ties with nothing."""
-    glimpse = values[:: len(values) // 100 + 1].tolist()
-    return len(set(glimpse)) < 0.9 * len(glimpse)
+    """Whether many values repeat, which makes a plain sort quicker. NaN ties with nothing."""
+    few = values[:: len(values) // 100 + 1].tolist()
+    return len(set(few)) < 0.9 * len(few)
 
 
 def _by_sorting(values: Array, ranks: Array) -> Array:

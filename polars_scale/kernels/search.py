@@ -1,4 +1,4 @@
-"""Where values fall in sorted tables, one table a group."""
+"""Where values fall in sorted tables, with one table for each group."""
 
 from typing import Literal
 
@@ -54,7 +54,7 @@ def search_each(table: Segments, values: Array, side: Side) -> Array:
 
 
 def split(data: Segments, edges: Segments) -> Segments:
-    """A group for each left-closed class: `k` edges cut a group of `data` into `k + 1`."""
+    """A group for each left-closed bin: `k` edges cut a group of `data` into `k + 1`."""
     ordered = data.sorted
     groups = edges.groups
     below = search(ordered, edges.values, 0 if data.n_groups == 1 else groups, "left")
@@ -62,14 +62,14 @@ def split(data: Segments, edges: Segments) -> Segments:
     return Segments(ordered.values, offsets, ordered.weights)
 
 
-def class_offsets(edges: Segments) -> Array:
-    """Where each group starts in a list of all classes."""
+def bin_offsets(edges: Segments) -> Array:
+    """Where each group starts in a list of all bins."""
     return offsets_of(edges.lengths + 1)
 
 
-def class_ends(edges: Segments) -> tuple[Segments, Segments]:
+def bin_ends(edges: Segments) -> tuple[Segments, Segments]:
     """The lower and the upper end of each group's bins. The outer bins end at infinity."""
-    offsets = class_offsets(edges)
+    offsets = bin_offsets(edges)
     return (
         Segments(np.insert(edges.values, edges.offsets[:-1], -np.inf), offsets),
         Segments(np.insert(edges.values, edges.offsets[1:], np.inf), offsets),
@@ -91,13 +91,13 @@ def _bisect(table: Segments, values: Array, group: Group, side: str) -> Array:
 
 
 class _Guide:
-    """The first entry in each cell: most searches then take one comparison."""
+    """A guide table (Chen and Asau): from a value's cell, most searches take one comparison."""
 
     def __init__(self, entries: Array) -> None:
         self.entries, self.padded = entries, np.append(entries, np.nan)
         is_new = entries[1:] != entries[:-1]
         for size in _GUIDE_SIZES:
-            self.cells = Cells.spanning(entries[1:-1], size)  # the ends are often far out
+            self.cells = Cells.spanning(entries[1:-1], size)  # The ends are often far out.
             steps = np.diff(self.cells.clipped(entries), prepend=-1, append=self.cells.size - 1)
             self.is_crowded = not steps[1:-1][is_new].all()
             if not self.is_crowded:

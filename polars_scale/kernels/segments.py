@@ -196,7 +196,7 @@ class Segments:
         return self.keep(keep)
 
     def reduce(self, ufunc: np.ufunc, empty: float = 0) -> Array:
-        """One value a group; `empty` for a group with none."""
+        """One value for each group, and `empty` for a group with none."""
         if self.n_groups == 1 and len(self.values):
             return np.asarray(ufunc.reduce(self.values, keepdims=True))
         result = np.full(self.n_groups, empty, self.values.dtype)

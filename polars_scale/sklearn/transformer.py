@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, Literal, Self
@@ -57,7 +56,9 @@ class ScaleTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn the steps. `y` is not used, and `sample_weight` is the `weights` of `ps.fit`."""
         X, steps = self._validated(X, reset=True), flattened((self.steps,))
-        if _is_pandas(X):  # Selectors see the types alone, so only what they pick is converted.
+        if from_pandas.is_pandas(
+            X
+        ):  # Selectors see the types alone, so only what they pick is converted.
             schema = from_pandas.schema(X, self._names)
             keys = key_names("fit", schema, self.by)
             chosen = chosen_columns(steps, schema, keys, [])
@@ -86,7 +87,7 @@ class ScaleTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  
         check_is_fitted(self)
         X = self._validated(X, reset=False)
         output = self._apply(self.scaler_.transform, X, self._names)
-        if _is_pandas(X) and X.columns.inferred_type == "string":
+        if from_pandas.is_pandas(X) and X.columns.inferred_type == "string":
             output.columns = self.get_feature_names_out().tolist()  # A fit on an array renames.
         return output
 
@@ -118,9 +119,7 @@ class ScaleTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  
 
     @property
     def _names(self) -> list[str]:
-        return list(
-            getattr(self, "feature_names_in_", (f"x{i}" for i in range(self.n_features_in_)))
-        )
+        return from_pandas.feature_names(self)
 
     @property
     def _dropped(self) -> list[str]:
@@ -136,7 +135,7 @@ class ScaleTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  
     ) -> Any:
         """The result of `transform`, of the same kind as `X`."""
         kept = [i for i, name in enumerate(names) if name not in self._dropped]
-        if not _is_pandas(X):
+        if not from_pandas.is_pandas(X):
             result = transform(_named(X, names))[:, kept]
             return result if isinstance(X, pl.DataFrame) else result.to_numpy(writable=True)
         scaled = set(self.scaler_.columns)
@@ -166,8 +165,4 @@ def _named(X: Any, names: list[str]) -> pl.DataFrame:
 
 
 def _is_frame(X: Any) -> bool:
-    return isinstance(X, pl.DataFrame) or _is_pandas(X)
-
-
-def _is_pandas(X: Any) -> bool:
-    return "pandas" in sys.modules and isinstance(X, sys.modules["pandas"].DataFrame)
+    return isinstance(X, pl.DataFrame) or from_pandas.is_pandas(X)

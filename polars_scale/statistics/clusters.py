@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from polars_scale.kernels.classes import best_clusters
+from polars_scale.kernels.binning import best_clusters
 from polars_scale.kernels.indices import offsets_of
 from polars_scale.kernels.rows import Array
-from polars_scale.kernels.search import class_offsets
+from polars_scale.kernels.search import bin_offsets
 from polars_scale.kernels.segments import Segments
-from polars_scale.statistics.requests import Extremes, Tally
+from polars_scale.statistics.requests import BinTotals, Extremes
 from polars_scale.statistics.sample import Sample, between
 
 _MAX_ROUNDS, _SETTLED = 10, 1e-3
@@ -19,9 +19,9 @@ async def kmeans_edges(sample: Sample, extremes: Extremes, k: int) -> Segments:
     The start is the best possible split of a fine histogram. Lloyd's rounds follow, until no
     edge moves by a thousandth of the gap between its centres.
     """
-    sample.expect_tallies()
+    sample.expect_bin_totals()
     fine = await _fine_edges(sample, extremes, max(256, 16 * k))
-    points = _centres(fine, await sample.ask(Tally(fine)))
+    points = _centres(fine, await sample.ask(BinTotals(fine)))
     assert points.weights is not None
     first = np.flatnonzero(best_clusters(points, k))
     cluster_offsets = np.append(first, len(points.values))
@@ -33,8 +33,8 @@ async def kmeans_edges(sample: Sample, extremes: Extremes, k: int) -> Segments:
     for _round in range(_MAX_ROUNDS):
         if not moving.any():
             break
-        new, gaps = _halfway(_centres(edges, await sample.ask(Tally(edges))))
-        moving &= new.lengths == edges.lengths  # a round that empties a class is not taken
+        new, gaps = _halfway(_centres(edges, await sample.ask(BinTotals(edges))))
+        moving &= new.lengths == edges.lengths  # a round that empties a bin is not taken
         old_rows, new_rows = np.repeat(moving, edges.lengths), np.repeat(moving, new.lengths)
         values, moved = edges.values.copy(), np.zeros(len(edges.values))
         values[old_rows] = new.values[new_rows]
@@ -69,10 +69,10 @@ async def _fine_edges(sample: Sample, extremes: Extremes, size: int) -> Segments
     return Segments.from_groups(values, groups, sample.n_groups).sorted.distinct()
 
 
-def _centres(edges: Segments, tally: Array) -> Segments:
-    """The mean of each class that has values, with the weight of those values."""
-    counts, weights, sums = tally
-    return Segments(sums / weights, class_offsets(edges), weights).keep(counts > 0)
+def _centres(edges: Segments, totals: Array) -> Segments:
+    """The mean of each bin that has values, with the weight of those values."""
+    counts, weights, sums = totals
+    return Segments(sums / weights, bin_offsets(edges), weights).keep(counts > 0)
 
 
 def _halfway(centres: Segments) -> tuple[Segments, Array]:

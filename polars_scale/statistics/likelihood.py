@@ -81,7 +81,7 @@ async def best_lambda(
 
 
 class _Span(NamedTuple):
-    """Distances in units of `reach`, and rates inversely, so that every magnitude looks alike."""
+    """Each group's extent, with distances divided by `reach` so that the largest is 1."""
 
     reach: Array
     top: Array
@@ -151,7 +151,7 @@ def _terms(
 
 
 def _moments(means: Array, step: Array) -> Array:
-    """The mean and std of the curve a short step on, by Taylor's series. NaN after a long one."""
+    """The curve's mean and std after a step in the rate, by Taylor's series. NaN if it is long."""
     _, y, dy, ddy, y_y, y_dy, dy_dy, y_ddy = means
     mean = y + step * (dy + step / 2 * ddy)
     square = y_y + step * (2 * y_dy + step * (dy_dy + y_ddy))
@@ -159,7 +159,10 @@ def _moments(means: Array, step: Array) -> Array:
 
 
 def _derivatives(means: Array) -> tuple[Array, Array]:
-    """Of the negative log-likelihood a value, ½ log var(y) - rate * mean(distance)."""
+    """The slope and curvature of the negative log-likelihood per value.
+
+    That is ½ log var(y) - rate * mean(distance), as a function of the rate.
+    """
     distance, y, dy, ddy, y_y, y_dy, dy_dy, y_ddy = means
     variance = y_y - y * y
     slope = (y_dy - y * dy) / variance

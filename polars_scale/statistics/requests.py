@@ -246,15 +246,13 @@ class Sums(Additive):
         return batch.sums(self.terms)
 
 
-class Tally(Additive):
+class BinTotals(Additive):
     """Three rows: the count, the weight and the weighted sum of each left-closed bin."""
 
     def __init__(self, edges: Segments) -> None:
         self.edges = edges
 
     def summarize(self, batch: Segments) -> Array:
-        classes = split(batch, self.edges)
-        terms = (
-            classes if classes.weights is None else classes.like(classes.values * classes.weights)
-        )
-        return np.array([classes.lengths, total_weight(classes), terms.reduce(np.add)])
+        bins = split(batch, self.edges)
+        terms = bins if bins.weights is None else bins.like(bins.values * bins.weights)
+        return np.array([bins.lengths, total_weight(bins), terms.reduce(np.add)])

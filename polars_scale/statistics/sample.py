@@ -16,7 +16,7 @@ import numpy as np
 
 from polars_scale.errors import DataError
 from polars_scale.kernels.noise import is_noise
-from polars_scale.kernels.ranks import Shortlist, around, at_masses, at_ranks
+from polars_scale.kernels.ranks import Candidates, around, at_masses, at_ranks
 from polars_scale.kernels.rows import Array, Rows, Term
 from polars_scale.kernels.segments import Segments
 from polars_scale.kernels.threads import in_parallel
@@ -110,7 +110,7 @@ class BasicSample(ABC):
         return is_noise(high - low, np.maximum(-low, high), self.noise)
 
     async def quantiles(self, levels: Sequence[float] | Array) -> Array:
-        """Exact, linearly interpolated quantiles: a row a level, a column a group."""
+        """Exact, linearly interpolated quantiles: a row for each level, a column for each group."""
         places = np.multiply.outer(np.maximum(await self.size() - 1, 0), levels)
         values = await self.interpolate(Segments.from_matrix(places))
         return values.reshape(places.shape).T
@@ -161,8 +161,8 @@ class Sample(BasicSample):
     async def select(self, positions: Segments, unit: Unit | None) -> Array:
         """The value at each rank or, with a `unit` of weight, at each mass."""
 
-    def expect_tallies(self) -> None:
-        """A hint that the values will be counted in classes many times."""
+    def expect_bin_totals(self) -> None:
+        """A hint that the values will be counted in bins many times."""
 
     def minus(self, origin: Array) -> Sample:
         return self.map(partial(Rows.minus, origin=origin))
@@ -260,7 +260,7 @@ class MemorySample(Sample):
     def __init__(self, data: Segments) -> None:
         super().__init__(data.n_groups)
         self._data = data
-        self._shortlist: Shortlist | None = None
+        self._candidates: Candidates | None = None
         self.wide, self.precision = data.residual is not None, data.precision
         self.weighted, self.noise = data.weights is not None, data.noise
 
@@ -283,24 +283,24 @@ class MemorySample(Sample):
     def only(self, groups: Array) -> Sample:
         return MemorySample(self._data.only(groups))
 
-    def expect_tallies(self) -> None:
+    def expect_bin_totals(self) -> None:
         self._present.sort()
 
     async def count(self) -> Array:
         if self._sizes:
             return self._sizes.n
-        if self._shortlist:
-            return np.asarray(self._shortlist.counts.sum(keepdims=True))
+        if self._candidates:
+            return np.asarray(self._candidates.counts.sum(keepdims=True))
         return self._present.lengths
 
     async def quantiles(self, levels: Sequence[float] | Array) -> Array:
         """One read of a long column can give both its count and the values near the quantiles."""
         if self.n_groups == 1 and not self.weighted:
-            self._shortlist = around(self._data.values, np.asarray(levels))
+            self._candidates = around(self._data.values, np.asarray(levels))
         return await super().quantiles(levels)
 
     async def select(self, positions: Segments, unit: Unit | None) -> Array:
-        near = self._shortlist if unit is None else None
+        near = self._candidates if unit is None else None
         if near and len(near.values) and (found := near.at(positions.values)) is not None:
             return found
         data = self._present

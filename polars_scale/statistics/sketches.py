@@ -15,7 +15,7 @@ _BINS, _MAX_GROUPS = 2048, 512
 
 
 async def condense(sample: Sample, family: BoxCoxFamily, extremes: Extremes) -> Sample:
-    """A few thousand weighted points a group with the same likelihood, if that is fewer."""
+    """Replace each large group by a few thousand weighted points with the same likelihood."""
     filled = extremes.n > 0
     if sample.n_groups > _MAX_GROUPS or extremes.n.sum() < 8 * _BINS * sample.n_groups:
         return sample
@@ -66,7 +66,7 @@ class _Sketch(Additive):
         return totals
 
     def points(self, totals: Array) -> Segments:
-        """The two Gauss points of each bin: they share its weight and three moments."""
+        """Two-point Gaussian quadrature of each bin, which keeps its weight and three moments."""
         used = np.flatnonzero(totals[0])
         weight, group = totals[0, used], used // _BINS
         mean, square, cube = totals[1:, used] / weight

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from polars_scale.kernels.ranks import few_of
+from polars_scale.kernels.ranks import subsample_size
 from polars_scale.kernels.rows import Array
 from polars_scale.kernels.segments import Segments
 from polars_scale.statistics import selection
@@ -23,7 +23,7 @@ from polars_scale.statistics.requests import (
     TotalWeight,
 )
 from polars_scale.statistics.sample import Formula, MemorySample, Sample
-from polars_scale.statistics.selection import Census, CensusRequest, Unit
+from polars_scale.statistics.selection import Histogram, HistogramRequest, Unit
 
 Change = Callable[[Segments], Segments]
 
@@ -85,8 +85,8 @@ class StreamedSample(Sample):
         super().__init__(n_groups)
         self._budget, self._stream, self._changes = budget, stream, changes
         self._sent, self._expects_extremes = sent, False
-        self._survey: Census | None = None
-        self._guess: tuple[CensusRequest, Census] | None = None
+        self._first: Histogram | None = None
+        self._guess: tuple[HistogramRequest, Histogram] | None = None
 
     async def ask(self, request: Request[Summary], *, first_rows_only: bool = False) -> Summary:
         summary: Summary
@@ -120,39 +120,39 @@ class StreamedSample(Sample):
         return MemorySample(data)
 
     async def count(self) -> Array:
-        return self._sizes.n if self._sizes else (await self._surveyed()).counts
+        return self._sizes.n if self._sizes else (await self._first_histogram()).counts
 
     async def quantiles(self, levels: Sequence[float] | Array) -> Array:
         """One pass is often enough, if it also looks where the first rows have these quantiles."""
-        if self.n_groups == 1 and 0 < len(levels) <= 5 and self._survey is None and not self._sent:
-            pilot = await self.ask(CensusRequest.first(1, self._budget), first_rows_only=True)
+        if self.n_groups == 1 and 0 < len(levels) <= 5 and self._first is None and not self._sent:
+            pilot = await self.ask(HistogramRequest.first(1, self._budget), first_rows_only=True)
             guess = (
                 None if self.weighted else selection.guess(pilot, np.asarray(levels), self._budget)
             )
             del pilot
             if guess is not None:
-                self._survey, census = await self.ask(Both(self._survey_request(None), guess))
-                self._guess = guess, census
+                self._first, histogram = await self.ask(Both(self._first_request(None), guess))
+                self._guess = guess, histogram
         return await super().quantiles(levels)
 
     async def select(self, positions: Segments, unit: Unit | None) -> Array:
         start, self._guess = self._guess, None
         if unit is not None:
-            start = self._survey_request(unit), await self.ask(self._survey_request(unit))
+            start = self._first_request(unit), await self.ask(self._first_request(unit))
         elif start is None or not selection.has_found(*start, positions.values):
-            start = self._survey_request(None), await self._surveyed()
-        few = 3 * few_of(int(start[1].counts.sum()))
+            start = self._first_request(None), await self._first_histogram()
+        few = 3 * subsample_size(int(start[1].counts.sum()))
         budget = min(self._budget, few) if self._sent else self._budget
         return await selection.select(self.ask, *start, positions, budget)
 
-    def _survey_request(self, unit: Unit | None) -> CensusRequest:
+    def _first_request(self, unit: Unit | None) -> HistogramRequest:
         return replace(
-            CensusRequest.first(self.n_groups, self._budget // 2, unit), frugal=self._sent
+            HistogramRequest.first(self.n_groups, self._budget // 2, unit), frugal=self._sent
         )
 
-    async def _surveyed(self) -> Census:
-        if self._survey is None:
-            self._survey, self._weight = await self.ask(
-                Both(self._survey_request(None), TotalWeight())
+    async def _first_histogram(self) -> Histogram:
+        if self._first is None:
+            self._first, self._weight = await self.ask(
+                Both(self._first_request(None), TotalWeight())
             )
-        return self._survey
+        return self._first

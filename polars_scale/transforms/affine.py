@@ -10,7 +10,7 @@ from polars_scale import arguments
 from polars_scale.formula import operations as ops
 from polars_scale.formula.operations import Coefficients, Precision, Value, where
 from polars_scale.kernels import normal
-from polars_scale.kernels.noise import is_noise
+from polars_scale.kernels.noise import is_noise, noise_about
 from polars_scale.kernels.rows import Array, Rows
 from polars_scale.statistics.running import Kind
 from polars_scale.statistics.sample import BasicSample, Sample
@@ -66,13 +66,17 @@ class Affine(Transform):
             # A residual matters only beside a centre as large as the integers that have one.
             if "residual" in statistics or np.fmax.reduce(np.abs(centre), initial=0) >= 2**52:
                 terms["residual"] = statistics.get("residual", np.zeros_like(centre))
+            if (spread == 0).any():
+                terms["noise"] = np.where(spread == 0, noise_about(centre), 0)
         return terms
 
     def deviation(self, x: Input, c: Coefficients) -> Value:
         """The distance from the centre, with nothing lost on wide integers."""
+        deviation = x - c.centre if "centre" in c else x
         if "residual" in c:
-            return x - c.centre + x.residual - c.residual
-        return x - c.centre if "centre" in c else x
+            deviation = deviation + x.residual - c.residual
+        # The noise of a constant must come out as 0, or a later step would take it for spread.
+        return where(abs(deviation) <= c.noise, 0, deviation) if "noise" in c else deviation
 
     def forward(self, x: Input, c: Coefficients) -> Value:
         return self.deviation(x, c) / c.divisor

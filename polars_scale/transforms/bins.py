@@ -11,15 +11,16 @@ from polars_scale.bridge.columns import DataType
 from polars_scale.formula import operations as ops
 from polars_scale.formula.operations import Coefficients, Precision, Value
 from polars_scale.kernels import decimals
-from polars_scale.kernels.classes import surviving_classes
+from polars_scale.kernels.binning import surviving_bins
 from polars_scale.kernels.rows import Array
-from polars_scale.kernels.search import class_ends, class_offsets
+from polars_scale.kernels.search import bin_ends, bin_offsets
 from polars_scale.kernels.segments import Segments
-from polars_scale.statistics.requests import Extremes, Tally
+from polars_scale.statistics.requests import BinTotals, Extremes
 from polars_scale.statistics.running import Kind
 from polars_scale.statistics.sample import Sample, between
 from polars_scale.transforms.base import Input, Statistics, Transform
 from polars_scale.transforms.labels import Labels, ListedLabels
+from polars_scale.transforms.learning import FLOAT32, as_compared, float32_mark
 
 MAX_BINS = 100_000
 
@@ -29,6 +30,7 @@ class Bins(Transform):
     """Left-closed classes, the outer ones open-ended."""
 
     lists = ("edges",)
+    optional = (FLOAT32,)
     keeps_ends = True
     edges_need_rows: ClassVar[bool] = False
     """Whether the edges depend on more than the extremes."""
@@ -89,20 +91,19 @@ class Bins(Transform):
             edges = await self.find_edges(sample, extremes)
             if self.min_count is not None:
                 compared = edges.like(decimals.stored(edges.values, sample.precision))
-                counts = Segments((await sample.ask(Tally(compared)))[0], class_offsets(edges))
-                edges = edges.keep(surviving_classes(counts, self.min_count)[counts.positions > 0])
-            statistics["edges"] = edges
+                counts = Segments((await sample.ask(BinTotals(compared)))[0], bin_offsets(edges))
+                edges = edges.keep(surviving_bins(counts, self.min_count)[counts.positions > 0])
+            statistics |= {"edges": edges, **float32_mark(sample)}
         return statistics
 
     def coefficients(self, statistics: Statistics, precision: Precision) -> Statistics:
         c = self.inverse_coefficients(statistics, precision) if self.output == "value" else {}
         if "edges" in statistics:
-            edges = statistics["edges"]
-            c["edges"] = edges.like(decimals.stored(edges.values, precision))
+            c["edges"], _ = as_compared(statistics["edges"], statistics, precision)
         return c
 
     def inverse_coefficients(self, statistics: Statistics, precision: Precision) -> Statistics:
-        low, high = class_ends(statistics["edges"])
+        low, high = bin_ends(statistics["edges"])
         extremes = (statistics[name][low.groups] for name in ("min", "max"))
         values = midpoints(low.values, high.values, *extremes, precision=precision)
         return {"midpoints": low.like(values), "last": low.lengths - 1.0}

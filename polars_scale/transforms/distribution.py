@@ -11,11 +11,18 @@ from polars_scale.kernels import decimals
 from polars_scale.kernels.indices import offsets_of
 from polars_scale.kernels.noise import is_noise
 from polars_scale.kernels.rows import Array
-from polars_scale.kernels.search import class_ends
+from polars_scale.kernels.search import bin_ends
 from polars_scale.kernels.segments import Segments
 from polars_scale.statistics.sample import Sample
 from polars_scale.transforms.base import Input, Statistics, Transform
-from polars_scale.transforms.learning import TOO_LARGE, UnfittableError, require_resolution
+from polars_scale.transforms.learning import (
+    FLOAT32,
+    TOO_LARGE,
+    UnfittableError,
+    as_compared,
+    float32_mark,
+    require_resolution,
+)
 
 MAX_QUANTILES = 10_000_000
 
@@ -26,7 +33,7 @@ class Quantile(Transform):
 
     name = "quantile"
     statistic_names = lists = ("knots",)
-    optional = ("noise", "weight")
+    optional = ("noise", "weight", FLOAT32)
     inverts_all = True
 
     output: str = "uniform"
@@ -60,6 +67,7 @@ class Quantile(Transform):
         statistics = {"count": count, "knots": knots} | (
             {"weight": weight} if sample.weighted else {}
         )
+        statistics |= float32_mark(sample)
         if not noise.any():
             return statistics
         # A constant gets equal knots, and a value within "noise" of them counts as tied with them.
@@ -68,9 +76,8 @@ class Quantile(Transform):
 
     def coefficients(self, statistics: Statistics, precision: Precision) -> Statistics:
         """The knots cut the line into cells. Each has a left knot, a width and a rank."""
-        knots: Segments = statistics["knots"]
-        knots = knots.like(decimals.stored(knots.values, precision))
-        left, right = class_ends(knots)
+        knots, tops = as_compared(statistics["knots"], statistics, precision)
+        left, right = bin_ends(knots)
         low, high = knots.reduce(np.minimum, np.nan), knots.reduce(np.maximum, np.nan)
         last = np.maximum(knots.lengths - 1, 1)
         width, cell = right.values - left.values, left.positions
@@ -92,6 +99,8 @@ class Quantile(Transform):
         middle = np.where(knots.lengths[left.groups] == 1, 0, first_equal) / 2 + rank / 2
         if (middle != rank).any():
             coefficients["middle"] = left.like(middle)
+            if tops is not knots:
+                coefficients["top"] = bin_ends(tops)[0]
         return coefficients | ({"noise": statistics["noise"]} if "noise" in statistics else {})
 
     def forward(self, x: Input, c: Coefficients) -> Value:
@@ -100,7 +109,9 @@ class Quantile(Transform):
         left, rank = c.lists("left")[cell], c.lists("rank")[cell]
         share = (ops.clip(x, c.min, c.max) - left) / c.lists("width")[cell]
         if "middle" in c:
-            is_tied = x.low - noise <= left
+            is_tied = x.low - noise <= (
+                ops.clip(c.lists("top")[cell], low=left) if "top" in c else left
+            )
             rank, share = (
                 where(is_tied, c.lists("middle")[cell], rank),
                 share * ops.number(~is_tied),

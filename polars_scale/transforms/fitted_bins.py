@@ -8,10 +8,10 @@ import numpy as np
 from polars_scale import arguments
 from polars_scale.kernels import decimals
 from polars_scale.kernels.indices import offsets_of
-from polars_scale.kernels.search import class_offsets
+from polars_scale.kernels.search import bin_offsets
 from polars_scale.kernels.segments import Segments
 from polars_scale.statistics.clusters import kmeans_edges
-from polars_scale.statistics.requests import Extremes, Tally
+from polars_scale.statistics.requests import BinTotals, Extremes
 from polars_scale.statistics.sample import Sample, between
 from polars_scale.transforms.bins import MAX_BINS, Bins
 from polars_scale.transforms.learning import UnfittableError, require_resolution
@@ -97,7 +97,7 @@ class BinQuantile(FittedBins):
         moves = (edges == marks[:, :-2]) & (edges < following)
         if moves.any():
             above = Segments(np.nextafter(edges[moves], np.inf), offsets_of(moves.sum(axis=1)))
-            counts = Segments((await sample.ask(Tally(above)))[0], class_offsets(above))
+            counts = Segments((await sample.ask(BinTotals(above)))[0], bin_offsets(above))
             passed = offsets_of(counts.values.astype(np.int64))
             ranks = (passed[:-1] - passed[counts.offsets[counts.groups]])[counts.positions > 0]
             next_value = await sample.order_statistics(above.like(ranks))

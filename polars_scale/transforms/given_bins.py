@@ -17,7 +17,7 @@ from polars_scale.formula.operations import Coefficients, Lists, Precision, Valu
 from polars_scale.kernels import decimals
 from polars_scale.kernels.indices import offsets_of
 from polars_scale.kernels.rows import Array, Rows
-from polars_scale.kernels.search import class_ends
+from polars_scale.kernels.search import bin_ends
 from polars_scale.kernels.segments import Segments
 from polars_scale.statistics.requests import Extremes
 from polars_scale.statistics.sample import Sample
@@ -124,7 +124,7 @@ class BinEdges(GivenBins):
         return Lists.shared(Segments(decimals.stored(self._edges.values, precision))).search(x)
 
     def _closed_midpoint(self, index: Value, precision: Precision) -> Value:
-        low, high = (end.values for end in class_ends(self._edges))
+        low, high = (end.values for end in bin_ends(self._edges))
         with np.errstate(all="ignore"):
             return Lists.shared(Segments(midpoints(low, high, high, low, precision=precision)))[
                 index

@@ -11,7 +11,7 @@ import polars as pl
 
 from polars_scale.formula import polars_backend
 from polars_scale.formula.operations import Value, named
-from polars_scale.kernels.search import class_ends
+from polars_scale.kernels.search import bin_ends
 from polars_scale.kernels.segments import Segments
 
 FOREIGN = 0.5
@@ -83,7 +83,7 @@ class ListedLabels(Labels):
     @classmethod
     def between(cls, edges: Segments) -> ListedLabels:
         """The intervals of all groups, each once and in order, so a group's numbers increase."""
-        low, high = class_ends(edges)
+        low, high = bin_ends(edges)
         ends = pl.DataFrame({"low": low.values + 0.0, "high": high.values + 0.0})
         numbers = ends.to_struct().rank("dense").to_numpy() - 1.0
         distinct = ends.unique().sort("low", "high")

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from polars_scale.errors import bad_value
+from polars_scale.formula.operations import Precision
+from polars_scale.kernels import decimals
 from polars_scale.kernels.rows import Array
 from polars_scale.kernels.segments import Segments
 from polars_scale.kernels.threads import blocks, in_parallel
@@ -14,6 +16,7 @@ from polars_scale.statistics.sample import BasicSample, MemorySample, Sample, fi
 from polars_scale.statistics.streamed import StreamedSample
 from polars_scale.transforms.base import Statistics, Transform
 
+FLOAT32 = "float32"
 INFINITE = "would make a fitted statistic infinite; replace it with null, or clip it"
 TOO_LARGE = "makes a fitted statistic overflow; divide the column by a constant first"
 
@@ -112,3 +115,22 @@ def of_groups(statistics: Statistics, groups: slice | Array) -> Statistics:
         name: take(value, groups) if isinstance(value, Segments) else value[groups]
         for name, value in statistics.items()
     }
+
+
+def float32_mark(sample: Sample) -> Statistics:
+    """The statistic that says that edges or knots were learned from Float32 values."""
+    return {FLOAT32: np.ones(sample.n_groups)} if sample.precision is np.float32 else {}
+
+
+def as_compared(
+    points: Segments, statistics: Statistics, precision: Precision
+) -> tuple[Segments, Segments]:
+    """The least and the greatest value of a column that is on each edge or knot.
+
+    A point that was learned from the Float32 0.7 holds both 0.7 and 0.699999988 in Float64.
+    """
+    own = decimals.stored(points.values, precision)
+    if precision is not np.float64 or FLOAT32 not in statistics:
+        return (points.like(own),) * 2
+    narrow = np.where(statistics[FLOAT32][points.groups] > 0, decimals.stored(own, np.float32), own)
+    return points.like(np.minimum(own, narrow)), points.like(np.maximum(own, narrow))

@@ -11,7 +11,7 @@ from polars_scale import arguments
 from polars_scale.formula import operations as ops
 from polars_scale.formula.numpy_backend import on_rows
 from polars_scale.formula.operations import Coefficients, Operand, Precision, Value, where
-from polars_scale.kernels.noise import is_noise
+from polars_scale.kernels.noise import is_noise, noise_about
 from polars_scale.kernels.rows import Array, Rows
 from polars_scale.statistics import likelihood, sketches
 from polars_scale.statistics.power_curves import YEO_JOHNSON, BoxCoxFamily, box_cox_family, rate_of
@@ -205,11 +205,20 @@ class Power(Transform):
             unit = (c["base"] ** -c["rate"]).clip(1e-300, 1e300)
             divisor = np.where(statistics["std"] == 0, unit, statistics["std"])
             c |= {"mean": statistics["mean"], "divisor": c["side"] * divisor}
+            if (is_constant := statistics["std"] == 0).any():
+                # On the curve, a step in x is divided by the base.
+                noise = noise_about(statistics["pivot"] - self.family.shift) / c["base"]
+                c["noise"] = np.where(is_constant, noise, 0)
         return c
 
     def forward(self, x: Input, c: Coefficients) -> Value:
         y = self.family.curve(self.family.distance(x, c), c)
-        return (y - c.mean) / c.divisor if self.standardizes else y
+        if not self.standardizes:
+            return y
+        deviation = y - c.mean
+        return (
+            where(abs(deviation) <= c.noise, 0, deviation) if "noise" in c else deviation
+        ) / c.divisor
 
     @property
     def overflow(self) -> str:

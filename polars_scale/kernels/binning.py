@@ -1,4 +1,4 @@
-"""Merging small classes, and the best split of classes into k clusters, in all groups at once."""
+"""Merging small bins, and the best split of bins into k clusters, in all groups at once."""
 
 import numpy as np
 
@@ -8,12 +8,12 @@ from polars_scale.kernels.segments import Segments
 from polars_scale.kernels.threads import in_parallel
 
 
-def surviving_classes(counts: Segments, min_count: int) -> Array:
-    """Which classes still start a class once the small ones have been merged.
+def surviving_bins(counts: Segments, min_count: int) -> Array:
+    """Which bins still start a bin once the small ones have been merged.
 
-    The rule is to merge the smallest class (the leftmost of equals) into its smaller neighbour
-    (the left of equals). Counts only grow, so every class that is the smallest within two
-    places can make its move in the same round, and a run of empty classes is one class.
+    The rule is to merge the smallest bin (the leftmost of equals) into its smaller neighbour
+    (the left of equals). Counts only grow, so every bin that is the smallest within two
+    places can make its move in the same round, and a run of empty bins is one bin.
     """
     count, group = counts.values.astype(float), counts.groups
     start = np.arange(len(count))
