@@ -101,7 +101,9 @@ def _in_buckets(
     def dealt(values: pl.Series) -> Array:
         if values.dtype == pl.Boolean and values.sum() == BLOCK:
             return sizes
-        return np.bincount(pattern[: len(values)], values.to_numpy(), BUCKETS)
+        totals = np.zeros(BUCKETS)  # `bincount` is slower, since it first finds the largest bucket
+        np.add.at(totals, pattern[: len(values)], values.cast(pl.Float64).to_numpy())
+        return totals
 
     rows = frame.select(term.fill_null(strategy="zero").alias(name) for name, term in terms.items())
     with np.errstate(invalid="ignore"):
