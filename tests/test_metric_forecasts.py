@@ -160,6 +160,58 @@ def test_levels_equal_reports_on_sums(backtest, history, cutoff):
         assert row["rmsse"] == pytest.approx(np.average(scores["m"], weights=scores["size"]))
 
 
+@pytest.fixture
+def uneven():
+    """State A has three series and state B has one. Their summed errors are 3 and 9."""
+    return pl.DataFrame({"id": [1, 2, 3, 4], "state": list("AAAB"), "t": 1, "y": [1, 1, 1, 9]})
+
+
+def errors_by_level(frame, levels, **options):
+    return frame.metrics.forecast_report(
+        "y", {"zero": 0}, series="id", order_by="t", levels=levels, metrics="mae", **options
+    )
+
+
+def test_each_sum_counts_once_however_many_series_it_holds(uneven):
+    assert errors_by_level(uneven, [["state"]])["mae"].item() == 6
+    assert errors_by_level(uneven, [["state"]], series_weights=pl.lit(1))["mae"].item() == 4.5
+
+
+def test_the_unit_of_resampling_changes_no_score(uneven):
+    report = errors_by_level(uneven, [[], ["state"], ["id"]], confidence=0.9, resample="state")
+    assert report.select("n_series", "mae", "mae_low", "mae_high").rows() == [
+        (1, 12, None, None),
+        (2, 6, 3, 9),
+        (4, 3, 1, 9),
+    ]
+    report = errors_by_level(uneven, [["state"]], confidence=0.9, resample="id")
+    assert report.select("n_series", "mae", "mae_low").row(0) == (2, 6, None)
+
+
+@pytest.mark.parametrize("rounded", ["forecasts", "history"])
+def test_times_that_float32_rounded_do_not_let_the_scale_see_a_forecast(rounded):
+    history = pl.DataFrame({"unique_id": 1, "ds": [0.5, 0.6, 0.7], "y": [1, 3, 100], "m": 90})
+    tables = {"forecasts": history[2:], "history": history}
+    tables[rounded] = tables[rounded].cast({"ds": pl.Float32})
+    with pytest.raises(ps.DataError, match="Float32.*one type"):
+        mase_report(*tables.values(), cutoff=None, season=1)
+    alike = (table.cast({"ds": pl.Float32}) for table in tables.values())
+    assert mase_report(*alike, cutoff=None, season=1)["mase"].item() == 5
+
+
+@pytest.mark.parametrize("form", ["2024-01-01T0{}:00", "20240101T0{}"])
+def test_text_with_no_utc_offset_is_not_compared_with_text_that_has_one(form):
+    def table(offset):
+        times = [form.format(hour) + offset for hour in range(3)]
+        return pl.DataFrame({"unique_id": 1, "ds": times, "y": [1, 3, 100], "m": 90})
+
+    options = {"cutoff": None, "season": 1}
+    assert mase_report(table("-05:00")[2:], table("-05:00"), **options)["mase"].item() == 5
+    for forecasts, past in [("-05:00", ""), ("", "+05:00")]:
+        with pytest.raises(ps.DataError, match="'ds' holds"):
+            mase_report(table(forecasts)[2:], table(past), **options)
+
+
 def test_a_segment_of_whole_series_splits_a_level_and_its_history(backtest, history):
     total = mase_report(backtest, history, levels=[[]], by="state")
     for state, score in total.select("state", "mase").rows():
@@ -395,7 +447,7 @@ def test_bad_data_names_its_cause(backtest, history, forecasts, past, options, w
 
 
 def test_bad_arguments_raise_at_once(backtest, history):
-    lazy = backtest.lazy()
+    lazy, grids = backtest.lazy(), {"a": QUANTILES, "b": {0.5: "m"}}
     for run, words in [
         (lambda: mase_report(lazy, None), "history="),
         (lambda: mase_report(lazy, history, season=0), "season"),
@@ -407,6 +459,10 @@ def test_bad_arguments_raise_at_once(backtest, history):
         (lambda: ps.score(lazy, "y", "m", history=history), "series="),
         (lambda: ps.score(lazy, "y", "m", weights="size", **KEYS), "series_weights="),
         (lambda: Y.metrics.crps({10: "m"}), "between 0 and 1"),
+        (lambda: Y.metrics.mase("m", history=history, order_by="ds"), "forecast_report"),
+        (lambda: mase_report(lazy, history, cutoff=day(30)), "cutoff must name a column"),
+        (lambda: ps.score(lazy, Y / Y.max(), "m", history=history, **KEYS), "to both as a column"),
+        (lambda: lazy.metrics.report("y", grids, metrics="crps", baseline="a"), "same quantiles"),
     ]:
         with pytest.raises((TypeError, ValueError), match=words):
             run()

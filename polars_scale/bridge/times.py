@@ -47,11 +47,6 @@ def require_clock(operation: str, column: str, dtype: pl.DataType, duration: str
         )
 
 
-def sort_keys(operation: str, column: str, order: pl.Series, duration: None) -> list[Array]:
-    """Each row's time."""
-    return [ticks(checked(operation, column, order))]
-
-
 def ticks(time: pl.Series) -> Array:
     """Numbers that sort as the times do. Those of a clock also measure time."""
     is_plain = time.dtype.is_temporal() or time.dtype in (pl.Int64, pl.Int32, pl.Float64)

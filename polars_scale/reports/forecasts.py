@@ -9,6 +9,7 @@ from typing import NamedTuple
 import polars as pl
 
 from polars_scale import arguments
+from polars_scale.bridge import unstable
 from polars_scale.bridge.columns import require_numbers
 from polars_scale.bridge.expressions import column
 from polars_scale.bridge.selection import key_names, require_columns
@@ -59,6 +60,11 @@ class ForecastReport:
         self._series = key_names(operation, schema, forecast.series)
         if not self._series or not isinstance(forecast.order_by, str):
             raise TypeError("series must name the key columns, and order_by the column of times")
+        if not isinstance(forecast.cutoff, str | None):
+            raise TypeError(
+                f"cutoff must name a column, not {forecast.cutoff!r}; without one, each series' "
+                "history ends before its first forecast"
+            )
         self._order_by, self._cutoff = forecast.order_by, forecast.cutoff
         times = [self._order_by, *([] if self._cutoff is None else [self._cutoff])]
         require_columns(operation, schema, times)
@@ -79,6 +85,12 @@ class ForecastReport:
         )
         for typed in report.inputs:
             require_numbers(operation, typed.name, typed.dtype)
+        is_scaled = any(metric.naive for metric in report.metrics.values())
+        if is_scaled and unstable.needs_other_rows(report.truth.expr, schema):
+            raise ValueError(
+                f"the truth {options.truth} depends on other rows, so it would differ between the "
+                "forecasts and the history; add it to both as a column"
+            )
         for name, model in report.models.items():
             if self._levels is not None and not model.is_point:
                 raise ValueError(
@@ -184,6 +196,8 @@ class ForecastReport:
                 "name columns that hold whole series or cutoffs"
             )
         origins = level.origins[statistics["origin"]]
+        if "weight" not in origins:
+            cells.append(pl.lit(1.0).alias("weight"))
         return statistics.hstack(origins).lazy().with_columns(cells).collect()
 
 

@@ -1,6 +1,6 @@
 """The predictions that a report scores: a column for each model, or one for each quantile."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 import polars as pl
@@ -44,6 +44,17 @@ def models_of(
         columns = {q: one_column(role, to_prediction(item), schema) for q, item in given.items()}
         models[name] = Model(columns, is_point=not isinstance(value, Mapping))
     return models
+
+
+def require_same_quantiles(models: Mapping[str, Model], metrics: Iterable[Metric]) -> None:
+    """A mean over quantiles depends on which they are: outer ones have the smaller losses."""
+    given = {name: tuple(model.columns) for name, model in models.items() if not model.is_point}
+    for metric in metrics:
+        if metric.formula.reads == "quantiles" and len(set(given.values())) > 1:
+            raise ValueError(
+                f"{metric.name} compares models only on the same quantiles, but they have {given}; "
+                "pass those that all of them share"
+            )
 
 
 def given_in(predictions: Predictions) -> list[str | pl.Expr]:

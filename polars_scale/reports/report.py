@@ -14,7 +14,7 @@ from polars_scale.bridge.unstable import Typed
 from polars_scale.kernels.naive import Naive
 from polars_scale.reports.comparison import Comparison, Resampled
 from polars_scale.reports.layout import Layout, cell, key, unless_absent
-from polars_scale.reports.models import Model, Predictions, models_of
+from polars_scale.reports.models import Model, Predictions, models_of, require_same_quantiles
 from polars_scale.scores.aggregates import Aggregates, QueryAggregates
 from polars_scale.scores.metric import Metric
 from polars_scale.scores.pairs import NAN, Inputs, Pairs
@@ -81,6 +81,8 @@ class Report(NamedTuple):
             units,
         )
         metrics = _parsed(options.metrics, naive)
+        if comparison.baseline is not None:
+            require_same_quantiles(models, metrics.values())
         return cls(by, truth, weight, models, metrics, options.missing, comparison)
 
     @property

@@ -20,6 +20,8 @@ from polars_scale.reports.report import Report
 from polars_scale.scores import integers
 from polars_scale.scores.history import in_time_order
 
+_UTC_OFFSET = r"\d[T ]\d[\d:.,]*(Z|[+-]\d\d:?(\d\d)?)\s*$"
+
 
 class Timeline(NamedTuple):
     """The series that have forecasts, and the type that all times are compared in."""
@@ -29,6 +31,7 @@ class Timeline(NamedTuple):
     order_by: str
     cutoff: str | None
     dtype: pl.DataType
+    is_zoned: bool
 
     @classmethod
     def of(
@@ -42,12 +45,14 @@ class Timeline(NamedTuple):
         """From the forecasts."""
         time = columns.unnamed(frame.get_column(order_by))
         dtype = key_type(order_by, time.dtype)
+        is_zoned = isinstance(dtype, pl.Datetime) and dtype.time_zone is not None
         if dtype == pl.String:  # it stays text if it is a short form, such as a month
-            typed = typed_keys(time.unique().cast(dtype)).dtype
+            distinct = time.unique().cast(dtype)
+            typed, is_zoned = typed_keys(distinct).dtype, distinct.str.contains(_UTC_OFFSET).any()
             dtype = typed if typed.is_temporal() else dtype
-        elif not dtype.is_temporal():
+        elif not dtype.is_temporal() and dtype != pl.Float32:
             dtype = pl.Float64() if dtype.is_float() or dtype.is_decimal() else pl.Int64()
-        return cls(operation, index_of(frame[series]), order_by, cutoff, dtype)
+        return cls(operation, index_of(frame[series]), order_by, cutoff, dtype, is_zoned)
 
     def series_of(self, history: pl.DataFrame, partition: Partition) -> Array:
         """The number of each row's series, or the count of series if it has no forecasts."""
@@ -63,19 +68,38 @@ class Timeline(NamedTuple):
         """Times as numbers that can be compared. A missing time is an error."""
         given = columns.unnamed(given)
         given = given.cast(key_type(name, given.dtype))
+        if given.dtype != pl.String or given.has_nulls() or given.is_empty():
+            return self._ticks(name, given, is_text=is_text)
+        distinct = given.unique(maintain_order=True)  # series share their times, so parse each once
+        ticks = self._ticks(name, distinct, is_text=is_text)
+        if len(odd := distinct.filter(distinct.str.contains(_UTC_OFFSET) != self.is_zoned)):
+            problem = "cannot be compared with the forecasts; give all times a UTC offset, or none"
+            raise bad_value(self.operation, name, repr(odd[0]), problem)
+        return given.replace_strict(distinct, ticks).to_numpy()
+
+    def _ticks(self, name: str, given: pl.Series, *, is_text: bool) -> Array:
         if given.has_nulls() or given.dtype == self.dtype:
-            return times.sort_keys(self.operation, name, given, None)[0]
+            return self._checked(name, given)
+        mismatch = DataError(
+            f"{self.operation}: column {name!r} has type {given.dtype}, but the times of the "
+            f"forecasts have type {self.dtype}; give both tables one type"
+        )
+        # A time that Float32 rounded down would pass for the past of its own forecast.
+        if pl.Float32 in (given.dtype, self.dtype) and given.dtype.is_numeric():
+            raise mismatch
         try:
             time, is_intact = as_key(name, given, self._time(0), is_text=is_text)
         except DataError as error:
-            raise DataError(
-                f"{self.operation}: column {name!r} has type {given.dtype}, but the times of the "
-                f"forecasts have type {self.dtype}; cast one of them"
-            ) from error
+            raise mismatch from error
         if not np.all(is_intact):
             problem = f"is not a time of type {self.dtype}, as the forecasts have; cast one of them"
             raise bad_value(self.operation, name, given.filter(~is_intact)[0], problem)
-        return times.sort_keys(self.operation, name, time, None)[0]
+        return self._checked(name, time)
+
+    def _checked(self, name: str, time: pl.Series) -> Array:
+        """Float32 is widened, since its ticks would be ranks, which differ between tables."""
+        time = time.cast(pl.Float64) if time.dtype == pl.Float32 else time
+        return times.ticks(times.checked(self.operation, name, time))
 
     def _time(self, tick: float) -> pl.Series:
         return pl.Series([tick]).cast(pl.Datetime("us") if self.dtype == pl.String else self.dtype)
@@ -101,7 +125,7 @@ class Level(NamedTuple):
 
     `rows` has the inputs of `report`, its segments and units under their `alias`, and the number
     of each row's "origin". `origins` is sorted by "series" and by the "end" of the history, and
-    has the "weight". `parents` maps each series as given to its sum, if this level is a sum.
+    has any "weight". `parents` maps each series as given to its sum, if this level is a sum.
     """
 
     report: Report
@@ -140,8 +164,10 @@ def bottom_level(timeline: Timeline, frame: pl.DataFrame, report: Report, keys: 
         rows.select("time", series="origin"),
         lambda origin, tick: timeline.repeated("the forecasts", owners[origin], tick),
     )
-    weight = _series_weights(timeline, rows, owners, report.weights)
-    return Level(report._replace(weights=None), rows, origins.with_columns(weight=weight))
+    if report.weights is not None:
+        weight = _series_weights(timeline, rows, owners, report.weights)
+        origins = origins.with_columns(weight=weight)
+    return Level(report._replace(weights=None), rows, origins)
 
 
 def _with_origins(rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
@@ -154,11 +180,9 @@ def _with_origins(rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
 
 
 def _series_weights(
-    timeline: Timeline, rows: pl.DataFrame, owners: pl.Series, given: Typed | None
+    timeline: Timeline, rows: pl.DataFrame, owners: pl.Series, given: Typed
 ) -> pl.Series:
     """One for each origin, with 0 for a missing weight, and scaled so that no sum overflows."""
-    if given is None:
-        return pl.ones(len(owners), eager=True)
     columns.require_numbers(timeline.operation, given.name, given.dtype)
     weight = integers.rounded(given).fill_nan(0).fill_null(0)
     ends = rows.group_by("origin").agg(low=weight.min(), high=weight.max()).sort("origin")
@@ -177,7 +201,7 @@ def _series_weights(
 def summed_level(timeline: Timeline, bottom: Level, keys: Sequence[str]) -> Level:
     """The sums of the series that share some keys."""
     report, rows = bottom.report, bottom.rows
-    segments = list(dict.fromkeys([*report.by, *report.comparison.resample]))
+    segments = report.by
     # A segment that takes whole series, such as a store, splits the sums and so their history.
     candidates = [alias(name) for name in dict.fromkeys([*keys, *segments])]
     traits = rows.group_by("series").agg(pl.col(candidates).unique()).sort("series")
@@ -198,17 +222,23 @@ def summed_level(timeline: Timeline, bottom: Level, keys: Sequence[str]) -> Leve
     inputs, on_sums = report.with_inputs(addable).on_columns()
     rows = rows.with_columns(series=parents[rows["series"].to_numpy()])
     sums = rows.lazy().group_by(*place, *map(alias, segments))
-    rows = sums.agg(total(expr).alias(name) for name, expr in inputs.items()).collect()
+    units = pl.col([alias(name) for name in report.comparison.resample if name not in segments])
+    totals = {name: total(expr) for name, expr in inputs.items()}
+    rows = sums.agg(units.unique(), **totals).collect()
     if rows.select(place).is_duplicated().any():
         raise DataError(
             f"{timeline.operation}: the series that level {list(keys)} adds up differ in "
             f"{segments} at one time; with levels, segment by series, time, cutoff or horizon"
         )
     rows, origins = _with_origins(rows)
-    members = bottom.origins.with_columns(series=parents[bottom.origins["series"].to_numpy()])
-    origin = ["series", *place[2:]]
-    weights = members.group_by(origin).agg(pl.col("weight").sum()).sort(origin)["weight"]
-    return Level(on_sums, rows, origins.with_columns(weights), parents)
+    # Sums that span several units of the bootstrap are not independent, so they make one unit.
+    rows = rows.with_columns(pl.when(units.list.len().max() == 1).then(units.list.first()))
+    if "weight" in bottom.origins:
+        members = bottom.origins.with_columns(series=parents[bottom.origins["series"].to_numpy()])
+        origin = ["series", *place[2:]]
+        weights = members.group_by(origin).agg(pl.col("weight").sum()).sort(origin)
+        origins = origins.with_columns(weights["weight"])
+    return Level(on_sums, rows, origins, parents)
 
 
 def addable(number: Typed) -> Typed:

@@ -115,7 +115,7 @@ def _of_groups(
     values = values.filter(used)
     if time:
         given = time[0].filter(used)
-        ticks = times.sort_keys(operation, order_by, given, None)[0]
+        ticks = times.ticks(times.checked(operation, order_by, given))
 
         def repeated(_: int, tick: int) -> Exception:
             problem = "a history has twice; score each series apart, with group_by or over"

@@ -32,6 +32,11 @@ def scored(truth: pl.Expr, call: Call) -> pl.Expr:
     """The metric as an aggregate expression, one for each column of a selector."""
     metric, naive = call.metric, call.metric.naive
     arguments.choice("missing", call.missing, get_args(Missing))
+    if isinstance(call.history, pl.DataFrame | pl.LazyFrame):
+        raise TypeError(
+            "history marks rows of the same frame, as pl.col('day') <= cutoff does; "
+            "for a history in another table, use forecast_report"
+        )
     given: dict[str | float, pl.Expr] = {"truth": truth}
     given |= {quantile: to_prediction(value) for quantile, value in call.predictions.items()}
     for role in ("weights", "history", "order_by"):
