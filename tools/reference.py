@@ -12,6 +12,7 @@ from polars_scale.namespaces.metric_methods import MetricMethods
 from polars_scale.namespaces.metrics import FrameMetrics
 from polars_scale.namespaces.scale import FrameScale, QueryScale
 from polars_scale.namespaces.scale_methods import ScaleMethods
+from polars_scale.namespaces.windows import EwmScale, WindowScale
 
 PAGE = Path(__file__).parents[1] / "docs" / "api.md"
 HEAD = """\
@@ -64,6 +65,8 @@ def markdown(member: Any) -> Iterator[str]:
 def page() -> str:
     sections = [
         ("Scalers", ScaleMethods, "scale.", members(QueryScale) + members(FrameScale)),
+        ("Scalers of a window", WindowScale, "window.", members(WindowScale)),
+        ("Scalers of `ewm`", EwmScale, "ewm.", members(EwmScale)),
         ("Metrics", MetricMethods, "metrics.", members(MetricMethods) + members(FrameMetrics)),
         ("Functions and classes", None, "ps.", exported(ps)),
         ("Fitted scalers", None, "Scaler.", members(ps.Scaler)),
