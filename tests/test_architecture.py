@@ -24,7 +24,7 @@ LAYERS = [
     "transforms",
     "scores",
     "files",
-    "keys",
+    "key_index",
     "scheduler",
     "reports",
     "fitted",

@@ -11,7 +11,7 @@ import polars as pl
 import polars.selectors as cs
 
 from polars_scale.bridge import unstable
-from polars_scale.bridge.selection import require_columns
+from polars_scale.bridge.selectors import require_columns
 from polars_scale.errors import DataError
 from polars_scale.files.formats.base import FileType, Scan, rows_a_batch
 from polars_scale.files.numbers import by_name

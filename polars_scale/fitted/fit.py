@@ -18,7 +18,7 @@ from polars_scale.fitted.groups import UNSEEN, Groups
 from polars_scale.fitted.plan import fit_plan, plan_for
 from polars_scale.fitted.scaler import Scaler
 from polars_scale.fitted.steps import FittedStep, Step, step_training
-from polars_scale.keys import KeyIndex
+from polars_scale.key_index import KeyIndex
 from polars_scale.scheduler.table import Table
 
 

@@ -7,7 +7,7 @@ import polars as pl
 
 from polars_scale.errors import DataError
 from polars_scale.kernels.rows import Array
-from polars_scale.keys import KeyIndex
+from polars_scale.key_index import KeyIndex
 
 UNSEEN = ("raise", "global", "null")
 

@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from polars_scale.bridge.columns import is_number, to_floats, training_arrays, unnamed
-from polars_scale.bridge.selection import (
+from polars_scale.bridge.selectors import (
     columns_read,
     key_names,
     one_column,
@@ -26,7 +26,7 @@ from polars_scale.fitted.learned import Learner
 from polars_scale.fitted.routes import Route
 from polars_scale.fitted.steps import ENDS, FittedStep, Step
 from polars_scale.kernels.rows import Group
-from polars_scale.keys import KeyIndex
+from polars_scale.key_index import KeyIndex
 from polars_scale.scheduler.passes import Stream, learn
 from polars_scale.scheduler.table import Table
 from polars_scale.statistics.running import Running

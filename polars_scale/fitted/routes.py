@@ -7,7 +7,7 @@ from typing import Any, TypeVar, cast
 
 import polars as pl
 
-from polars_scale.bridge.selection import require_columns
+from polars_scale.bridge.selectors import require_columns
 from polars_scale.errors import DataError
 from polars_scale.fitted.outside import fitted_ends, with_policy
 from polars_scale.fitted.steps import FittedStep

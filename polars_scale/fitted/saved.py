@@ -16,7 +16,7 @@ from polars_scale.fitted.steps import ENDS, FittedStep
 from polars_scale.kernels.indices import offsets_of
 from polars_scale.kernels.rows import Array
 from polars_scale.kernels.segments import Segments
-from polars_scale.keys import KeyIndex
+from polars_scale.key_index import KeyIndex
 from polars_scale.statistics.running import RESIDUALS, Running, names_in
 from polars_scale.transforms.base import Statistics, Transform
 from polars_scale.transforms.catalog import TRANSFORMS

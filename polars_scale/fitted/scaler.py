@@ -14,7 +14,7 @@ import polars as pl
 
 from polars_scale import arguments
 from polars_scale.bridge.expressions import Column, to_expr
-from polars_scale.bridge.selection import Columns, listed, resolve
+from polars_scale.bridge.selectors import Columns, listed, resolve
 from polars_scale.files.atomic import atomically
 from polars_scale.files.receipts import digest
 from polars_scale.files.sources import Source

@@ -8,7 +8,7 @@ import polars as pl
 
 from polars_scale.bridge.columns import unnamed
 from polars_scale.bridge.expressions import column
-from polars_scale.bridge.selection import require_columns
+from polars_scale.bridge.selectors import require_columns
 from polars_scale.errors import DataError
 from polars_scale.files.keys import as_key, in_one_type, key_type, require_one_normal_form
 from polars_scale.files.sources import Partition
@@ -17,7 +17,7 @@ from polars_scale.fitted.groups import Groups
 from polars_scale.fitted.plan import fit_plan, plan_for
 from polars_scale.fitted.routes import Route
 from polars_scale.fitted.steps import FittedStep, Step
-from polars_scale.keys import KeyIndex
+from polars_scale.key_index import KeyIndex
 from polars_scale.scheduler.table import Table
 from polars_scale.statistics.running import pooled, taken
 

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from polars_scale.bridge.expressions import to_expr
-from polars_scale.bridge.selection import one_column
+from polars_scale.bridge.selectors import one_column
 from polars_scale.files.sources import Source
 from polars_scale.namespaces.metric_methods import MetricMethods
 from polars_scale.reports.forecasts import ForecastOptions, ForecastReport

@@ -8,7 +8,7 @@ from typing import overload
 import polars as pl
 
 from polars_scale.bridge.expressions import Column, to_expr
-from polars_scale.bridge.selection import Columns
+from polars_scale.bridge.selectors import Columns
 from polars_scale.namespaces.scale_methods import ScaleMethods
 from polars_scale.namespaces.windows import Build, Result, WindowMethods
 from polars_scale.reports.profile import profile

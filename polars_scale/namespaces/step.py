@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import polars as pl
 
 from polars_scale.bridge.expressions import Column
-from polars_scale.bridge.selection import listed
+from polars_scale.bridge.selectors import listed
 from polars_scale.fitted.steps import Step, step_training
 from polars_scale.namespaces.scale_methods import ScaleMethods
 from polars_scale.transforms.base import Transform

@@ -14,13 +14,13 @@ import polars as pl
 
 from polars_scale import arguments
 from polars_scale.bridge.columns import is_number, require_numbers, to_floats
-from polars_scale.bridge.selection import Columns, key_names, listed, resolve
+from polars_scale.bridge.selectors import Columns, key_names, listed, resolve
 from polars_scale.errors import DataError
 from polars_scale.files.sources import Source
 from polars_scale.fitted.eager import transform_frame
 from polars_scale.fitted.scaler import Scaler
 from polars_scale.kernels.rows import Array
-from polars_scale.keys import KeyIndex
+from polars_scale.key_index import KeyIndex
 from polars_scale.plot.axes import Axis
 from polars_scale.plot.counting import Counts, View, axes_of, counts_of
 from polars_scale.reports.batches import schema_for

@@ -10,7 +10,7 @@ import altair as alt
 import polars as pl
 
 from polars_scale.bridge.expressions import to_expr
-from polars_scale.bridge.selection import one_column, require_columns
+from polars_scale.bridge.selectors import one_column, require_columns
 from polars_scale.errors import DataError
 from polars_scale.reports.models import Prediction, models_of
 from polars_scale.scores.aggregates import QueryAggregates

@@ -13,12 +13,12 @@ import polars as pl
 from polars_scale.bridge import unstable
 from polars_scale.bridge.columns import is_number, unnamed
 from polars_scale.bridge.expressions import column
-from polars_scale.bridge.selection import columns_read, listed, require_columns
+from polars_scale.bridge.selectors import columns_read, listed, require_columns
 from polars_scale.bridge.unstable import Typed
 from polars_scale.files.keys import key_type
 from polars_scale.files.sources import FramePartition, Partition
 from polars_scale.kernels.rows import Array
-from polars_scale.keys import KeyIndex
+from polars_scale.key_index import KeyIndex
 from polars_scale.scheduler.table import Table
 
 _BATCH_ROWS = 1 << 19

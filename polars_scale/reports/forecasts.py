@@ -12,7 +12,7 @@ from polars_scale import arguments
 from polars_scale.bridge import unstable
 from polars_scale.bridge.columns import require_numbers
 from polars_scale.bridge.expressions import column
-from polars_scale.bridge.selection import key_names, require_columns
+from polars_scale.bridge.selectors import key_names, require_columns
 from polars_scale.errors import DataError
 from polars_scale.files.keys import in_one_type, typed_keys
 from polars_scale.files.sources import Partition, Source

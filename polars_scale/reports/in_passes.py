@@ -12,7 +12,7 @@ import polars as pl
 from polars_scale.bridge.columns import to_series
 from polars_scale.kernels.rows import Array, Group
 from polars_scale.kernels.segments import Segments
-from polars_scale.keys import KeyIndex
+from polars_scale.key_index import KeyIndex
 from polars_scale.reports.batches import Needed
 from polars_scale.reports.report import Report
 from polars_scale.scheduler.passes import Stream, learn

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import polars as pl
 
 from polars_scale.bridge.expressions import column
-from polars_scale.bridge.selection import Columns, listed, one_column, require_columns, resolve
+from polars_scale.bridge.selectors import Columns, listed, one_column, require_columns, resolve
 from polars_scale.bridge.unstable import Typed
 from polars_scale.scores.metric import Metric, by_quantile
 from polars_scale.scores.query import to_prediction

@@ -3,7 +3,7 @@
 import polars as pl
 
 from polars_scale.bridge.expressions import column
-from polars_scale.keys import KeyIndex
+from polars_scale.key_index import KeyIndex
 from polars_scale.reports.batches import Needed, collected, indexed, schema_for
 from polars_scale.reports.in_passes import in_passes
 from polars_scale.reports.layout import key

@@ -12,7 +12,7 @@ import polars as pl
 import polars.selectors as cs
 
 from polars_scale.bridge.columns import require_numbers
-from polars_scale.bridge.selection import Columns, listed, resolve
+from polars_scale.bridge.selectors import Columns, listed, resolve
 from polars_scale.errors import DataError
 from polars_scale.files.sources import Source
 from polars_scale.kernels.noise import is_noise

@@ -9,7 +9,7 @@ import polars as pl
 
 from polars_scale import arguments
 from polars_scale.bridge.expressions import column, to_expr
-from polars_scale.bridge.selection import key_names, one_column
+from polars_scale.bridge.selectors import key_names, one_column
 from polars_scale.bridge.unstable import Typed
 from polars_scale.kernels.naive import Naive
 from polars_scale.reports.comparison import Comparison, Resampled

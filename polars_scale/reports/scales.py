@@ -15,7 +15,7 @@ import polars as pl
 
 from polars_scale.bridge import columns
 from polars_scale.bridge.expressions import to_expr
-from polars_scale.bridge.selection import one_column
+from polars_scale.bridge.selectors import one_column
 from polars_scale.bridge.unstable import Typed
 from polars_scale.errors import DataError
 from polars_scale.files.sources import Partition

@@ -14,7 +14,7 @@ from polars_scale.errors import DataError, bad_value
 from polars_scale.files.keys import as_key, key_type, typed_keys
 from polars_scale.files.sources import Partition
 from polars_scale.kernels.rows import Array
-from polars_scale.keys import KeyIndex
+from polars_scale.key_index import KeyIndex
 from polars_scale.reports.batches import groups_of, index_of
 from polars_scale.reports.report import Report
 from polars_scale.scores import integers

@@ -11,7 +11,7 @@ from polars_scale.bridge import unstable
 from polars_scale.files.sources import Partition
 from polars_scale.kernels.rows import Array
 from polars_scale.kernels.threads import BLOCK
-from polars_scale.keys import KeyIndex
+from polars_scale.key_index import KeyIndex
 from polars_scale.reports.batches import Needed, batches_of, collected, groups_of
 from polars_scale.reports.comparison import BUCKETS
 from polars_scale.reports.layout import cell

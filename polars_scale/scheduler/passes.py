@@ -11,14 +11,14 @@ import polars as pl
 import polars.selectors as cs
 
 from polars_scale.bridge import columns, unstable
-from polars_scale.bridge.selection import require_columns
+from polars_scale.bridge.selectors import require_columns
 from polars_scale.files.sources import Partition
 from polars_scale.kernels import buffers
 from polars_scale.kernels.indices import offsets_of, places_by_group, scattered
 from polars_scale.kernels.rows import Group
 from polars_scale.kernels.segments import Segments
 from polars_scale.kernels.threads import in_parallel
-from polars_scale.keys import KeyIndex
+from polars_scale.key_index import KeyIndex
 from polars_scale.scheduler.table import Table
 from polars_scale.statistics.sample import MemorySample, Task, finish
 from polars_scale.statistics.streamed import Answer, Probe, StreamedSample

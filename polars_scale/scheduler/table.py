@@ -12,7 +12,7 @@ import polars as pl
 
 from polars_scale.bridge import unstable
 from polars_scale.bridge.expressions import column
-from polars_scale.bridge.selection import Columns, listed, require_columns
+from polars_scale.bridge.selectors import Columns, listed, require_columns
 from polars_scale.files.formats.base import Description
 from polars_scale.files.formats.csv.format import CsvFormat
 from polars_scale.files.keys import in_one_type, key_type, require_one_normal_form, typed_keys

@@ -19,7 +19,7 @@ from sklearn.utils.validation import (
     validate_data,
 )
 
-from polars_scale.bridge.selection import columns_read, key_names, require_columns, resolve
+from polars_scale.bridge.selectors import columns_read, key_names, require_columns, resolve
 from polars_scale.fitted.fit import fit, flattened
 from polars_scale.fitted.steps import Step
 from polars_scale.sklearn import from_pandas

@@ -11,7 +11,7 @@ import polars as pl
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from polars_scale.bridge.selection import columns_read, key_names
+from polars_scale.bridge.selectors import columns_read, key_names
 from polars_scale.fitted.fit import fit, flattened
 from polars_scale.fitted.plan import chosen_columns
 from polars_scale.fitted.steps import Step
