@@ -136,6 +136,10 @@ def test_a_total_of_subtotals_is_refused():
         values(saved("a.csv", "k,x\na,1\nb,2\nSum,3\nc,4\nSum,4\nTotal,7\n"))
 
 
+def test_a_last_row_with_no_key_is_data_if_it_is_half_the_sum():
+    assert values(saved("a.csv", "k,x\na,1\nb,2\nc,3\n,3\n")) == [1, 2, 3, 3]
+
+
 def test_a_late_carriage_return_ends_a_row():
     assert values(saved("a.csv", MANY + "b,2,c\rd,3,e\r\n" + MANY[9:]))[120_000:120_003] == [
         2,

@@ -311,6 +311,13 @@ def test_an_expression_that_needs_other_rows_is_refused(expr):
         ps.score(HARD.lazy(), expr, "sorted")
 
 
+@pytest.mark.parametrize("order", [["g", "y"], ["y", "g"]])
+def test_a_window_over_any_column_needs_other_rows(order):
+    frame = pl.DataFrame({"g": [1] * 4, "y": [1.0, 3, 10, 30]}).select(order)
+    with pytest.raises(ValueError, match="depends on other rows"):
+        ps.score([frame[:2], frame[2:]], "y", {"m": pl.col("y").mean().over("g")}, metrics="mae")
+
+
 def test_one_hive_folder_takes_the_key_type_of_the_fit(tmp_path):
     for store in ("A1", "007"):
         (tmp_path / f"in/store={store}").mkdir(parents=True)

@@ -287,3 +287,15 @@ def test_stats_and_printing():
 def test_a_bad_fit(frame, steps, options, error, words):
     with pytest.raises(error, match=words):
         ps.fit(frame, *steps, **options)
+
+
+def test_too_many_copies_of_the_overall_knots_are_refused():
+    frame = pl.DataFrame({"g": range(20_000), "x": range(20_000)})
+    with pytest.raises(ps.DataError, match="over 100,000,000 knots"):
+        ps.fit(
+            frame,
+            ps.step("x").quantile(n_quantiles=10_000),
+            by="g",
+            min_group_size=2,
+            unseen="global",
+        )

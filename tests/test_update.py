@@ -124,6 +124,17 @@ def test_new_keys_of_another_type(old, new):
     assert scaler.stats["g"].n_unique() == 3
 
 
+@pytest.mark.parametrize("key", ["01", "A3"])
+def test_codes_in_a_file_do_not_join_integer_keys(key, tmp_path):
+    scaler = ps.fit(pl.DataFrame({"g": [1, 2], "x": [1, 2]}), X.max_abs(), by="g")
+    (tmp_path / "codes.csv").write_text(f"g,x\n{key},4\n2,3\n")
+    with pytest.raises(ps.DataError, match="held integers.*refit"):
+        scaler.update(tmp_path / "codes.csv")
+    (tmp_path / "numbers.csv").write_text("g,x\n1,4\n3,3\n")
+    stats = scaler.update(tmp_path / "numbers.csv").stats.filter(statistic="max_abs")
+    assert stats.select("g", "value").rows() == [(1, 4), (2, 2), (3, 3)]
+
+
 def test_files_with_keys_that_look_like_numbers(tmp_path):
     scaler = ps.fit(pl.DataFrame({"g": ["7", "a"], "x": [1, 2]}), X.max_abs(), by="g")
     (tmp_path / "a.csv").write_text("g,x\n7,4\n8,3\n")

@@ -146,3 +146,11 @@ def test_weights_whose_sum_overflows_are_refused(op, frame):
 def test_exact_ranks_refuse_weights_that_stand_for_too_many_rows(frame):
     with pytest.raises(ps.DataError, match="lower n_quantiles"):
         ps.fit(frame, ps.step("x").quantile(n_quantiles=None), weights=pl.col("w") * 1e9)
+
+
+def test_a_query_on_many_heavy_groups_is_within_the_limit_on_knots():
+    groups = 11_000
+    frame = pl.DataFrame({"g": np.repeat(np.arange(groups), 2), "x": [1.0, 2.0] * groups, "w": 500})
+    scaled = frame.select(pl.col("x").scale.quantile(weights="w").over("g"))
+    repeated = pl.Series([1.0, 2.0] * 500).scale.quantile()
+    assert scaled["x"].to_list() == repeated[:2].to_list() * groups

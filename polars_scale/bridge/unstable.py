@@ -57,9 +57,14 @@ def outputs_of(expr: pl.Expr, schema: Mapping[str, pl.DataType]) -> pl.Schema:
 
 
 def needs_other_rows(expr: pl.Expr, schema: pl.Schema) -> bool:
-    """Whether a row's result depends on others: the optimizer then keeps a filter after it."""
+    """Whether a row's result depends on others: the optimizer then keeps a filter after it.
+
+    The filter reads every column, because one on a window's keys alone could pass the window.
+    """
     rows = pl.defer(schema.to_frame, schema=schema).with_columns(expr.alias("polars_scale probe"))
-    return rows.filter(pl.first().is_null()).explain().startswith("FILTER")
+    return (
+        rows.filter(pl.any_horizontal(cs.by_name(schema).is_null())).explain().startswith("FILTER")
+    )
 
 
 def count_at_or_below(edges: list[float], x: pl.Expr) -> pl.Expr:

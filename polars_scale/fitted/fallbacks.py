@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from polars_scale.errors import DataError
 from polars_scale.fitted.steps import FittedStep
 from polars_scale.kernels.rows import Array
 from polars_scale.kernels.segments import Segments
@@ -13,6 +14,8 @@ from polars_scale.transforms.learning import concatenated, of_groups
 
 TOO_FEW = "too few"
 """Beside the statistics of a fit by groups: a mask of the groups below `min_group_size`."""
+
+MAX_COPIED = 100_000_000
 
 _OWN, _SMALL, _UNSEEN = range(3)
 
@@ -70,6 +73,13 @@ def _chosen(
     of_unseen = of_all_rows * (unseen == "global")
     state = np.array([states[name] for name in own.columns])
     rows = np.hstack([np.choose(state, [of_group, of_all_rows, of_unseen]), of_unseen]).ravel()
+    for name in transform.lists:
+        lengths = table[name].lengths[rows].reshape(n_columns, -1)[:, :-1]
+        if lengths[state != _OWN].sum() > MAX_COPIED:
+            raise DataError(
+                f"{transform!r}: the groups that take the overall fit would hold over "
+                f"{MAX_COPIED:,} {name} in all; ask for fewer, or lower min_group_size"
+            )
     table = of_groups(table, rows)
     apart = own.summaries.keys() - own.statistics.keys()
     return replace(

@@ -10,7 +10,14 @@ from polars_scale.bridge.columns import unnamed
 from polars_scale.bridge.expressions import column
 from polars_scale.bridge.selectors import require_columns
 from polars_scale.errors import DataError
-from polars_scale.files.keys import as_key, in_one_type, key_type, require_one_normal_form
+from polars_scale.files.keys import (
+    as_key,
+    in_one_type,
+    key_type,
+    parse_keys,
+    require_one_normal_form,
+    typed_keys,
+)
 from polars_scale.files.sources import Partition
 from polars_scale.fitted.fallbacks import with_fallbacks
 from polars_scale.fitted.groups import Groups
@@ -123,8 +130,23 @@ def _unseen_keys(known: KeyIndex, partition: Partition) -> pl.DataFrame:
         return frame.select(keys).unique().collect()
 
     keys = partition.read(distinct)
+    for name, dtype, cells in zip(known.names, known.keys.dtypes, keys, strict=True):
+        if partition.is_csv and dtype.is_integer() and _are_codes(cells):
+            raise DataError(
+                f"update: key column {name!r} held integers in the fit, but now holds text, such "
+                "as 01 or A3; refit on the old and the new rows together"
+            )
     found = known.find(keys.get_columns(), as_text=known.names if partition.is_csv else ())
     return keys.filter(found == known.n_groups)
+
+
+def _are_codes(cells: pl.Series) -> bool:
+    """Whether a fit would keep these cells as text, so that 01 and 1 are different keys."""
+    return (
+        cells.dtype == pl.String
+        and typed_keys(cells).dtype == pl.String
+        and not parse_keys(cells, pl.Int64())[1].all()
+    )
 
 
 def _joined(name: str, old: pl.Series, new: pl.Series, *, is_text: bool) -> pl.Series:

@@ -94,6 +94,11 @@ class Transform:
         return 1
 
     @property
+    def weighted_table_size(self) -> int:
+        """The same, when weights let a few rows stand for many."""
+        return self.table_size
+
+    @property
     def summary_kind(self) -> Kind | None:
         """The running summary that is enough for `learn`, if one is. A fit can then be updated."""
         return None

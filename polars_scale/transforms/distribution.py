@@ -45,6 +45,10 @@ class Quantile(Transform):
         if self.n_quantiles is not None:
             self._check("n_quantiles", arguments.integer, 2, MAX_QUANTILES)
 
+    @property
+    def weighted_table_size(self) -> int:
+        return self.n_quantiles or 1
+
     async def learn(self, sample: Sample) -> Statistics:
         count, weight = await sample.count(), await sample.size()
         n_knots = np.minimum(np.ceil(weight), self.n_quantiles or np.inf)

@@ -59,10 +59,12 @@ class FittedBins(Bins):
         if self.labels and not unfit.any():
             named = (extremes.n > 0) & ~(constant & self.names_constants)
             if (short := named & (edges.lengths + 1 < len(self.labels))).any():
+                more_digits = "" if self.digits is None else " or more digits"
                 raise UnfittableError(
                     "a set of values",
                     f"has ties that leave {edges.lengths[short][0] + 1} classes for "
-                    f"{len(self.labels)} labels; ask for fewer bins, or use output='label'",
+                    f"{len(self.labels)} labels; ask for fewer bins{more_digits}, "
+                    "or use output='label'",
                 )
         return edges
 

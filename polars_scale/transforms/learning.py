@@ -27,9 +27,9 @@ class UnfittableError(Exception):
     """Raised while learning, with a value and its problem. The caller adds the column."""
 
 
-def chunks_of_groups(transform: Transform, n_groups: int) -> list[slice]:
+def chunks_of_groups(table_size: int, n_groups: int) -> list[slice]:
     """Runs of groups to learn apart, so that the work on their statistics fits the cache."""
-    size = max(1, min(_CHUNK_GROUPS, _CHUNK_NUMBERS // transform.table_size))
+    size = max(1, min(_CHUNK_GROUPS, _CHUNK_NUMBERS // table_size))
     return blocks(n_groups, size) if n_groups >= 2 * size else [slice(0, n_groups)]
 
 
@@ -42,7 +42,7 @@ async def learn_statistics(transform: Transform, sample: BasicSample, column: st
             sample = await sample.collected()
     if (
         isinstance(sample, MemorySample | RunningSample)
-        and (chunks := chunks_of_groups(transform, sample.n_groups))[1:]
+        and (chunks := chunks_of_groups(transform.table_size, sample.n_groups))[1:]
     ):
         parts = [sample.in_groups(run) for run in chunks]
         return concatenated(in_parallel(lambda p: finish(_learn(transform, p, column)), parts))

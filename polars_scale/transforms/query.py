@@ -84,5 +84,6 @@ def _fit_and_apply(
         return Chain.of(transform, statistics, name, series.dtype).apply([own], rows)[0]
 
     # A chunk's statistics are dropped once it is scaled, so memory follows the rows alone.
-    chunks = chunks_of_groups(transform, data.n_groups)
+    table_size = transform.weighted_table_size if sample.weighted else transform.table_size
+    chunks = chunks_of_groups(table_size, data.n_groups)
     return pl.concat(in_parallel(scale, chunks)) if chunks[1:] else scale(chunks[0])

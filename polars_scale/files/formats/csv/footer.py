@@ -82,15 +82,26 @@ def possible_total(rows: list[LastRow], layout: Layout) -> LastRow | None:
     for row in rows:
         labels = row.cells if row is rows[0] else row.cells[:1]
         is_unlabelled = row is rows[0] and layout.has_labels and not row.cells[0].strip()
-        if is_unlabelled or any(len(cell) < 40 and _TOTAL.search(cell) for cell in labels):
+        if is_unlabelled or names_a_total(labels):
             return row
     return None
 
 
+def names_a_total(cells: list[str]) -> bool:
+    """Whether a cell is a label such as "Total"."""
+    return any(len(cell) < 40 and _TOTAL.search(cell) for cell in cells)
+
+
 def summed_column(
-    cells: pl.LazyFrame, totals: Mapping[str, str], notations: Mapping[str, Notation]
+    cells: pl.LazyFrame,
+    totals: Mapping[str, str],
+    notations: Mapping[str, Notation],
+    is_labelled: bool,
 ) -> tuple[str, bool] | None:
-    """A column whose last cell is the sum of the others, and whether they include subtotals."""
+    """A column whose last cell is the sum of the others, and whether they include subtotals.
+
+    Only a row that is labelled as a total is tried as a total of subtotals.
+    """
     marks = {name: own.decimal_mark[:1] or "." for name, own in notations.items()}
 
     def sum_of(name: str, text: pl.Series) -> float:
@@ -107,7 +118,7 @@ def summed_column(
         claimed = sum_of(name, pl.Series([total]))
         last_digit = 10.0 ** -sum(map(str.isdigit, total.partition(marks[name])[2]))
         least, most = (share * abs(claimed) for share in _TOLERANCES)
-        for copies in (2, 3):
+        for copies in (2, 3) if is_labelled else (2,):
             if abs(sums[name] - copies * claimed) < min(max(1.5 * last_digit, least), most):
                 return name, copies == 3
     return None

@@ -321,7 +321,8 @@ class CsvFormat(TextFormat):
             }
             notations = {n: self._notation(n, s) for n, s in self._survey(cells, own).items()}
             cells = cells.head(index_of(total) + 1) if total.rows_below else cells
-            if own and (found := footer.summed_column(cells, own, notations)):
+            is_labelled = footer.names_a_total(total.cells)
+            if own and (found := footer.summed_column(cells, own, notations, is_labelled)):
                 name, has_subtotals = found
                 problem = f"is a total: {own[name]!r} is the sum of column {name!r}"
                 refuse(total, problem + ", whose subtotals you must remove" * has_subtotals)
