@@ -263,7 +263,7 @@ class Scaler:
             numbers=[name for name in route.inputs if name not in route.label_inputs],
             text=[*route.label_inputs, *(groups.by if groups else ())],
             outputs=route.outputs,
-            fingerprint=digest(self.to_json(), inverse, outside),
+            fingerprint=digest(self._checksum, inverse, outside),
         )
         with Table("transform", source, executor, progress, read_options) as table:
             return rewrite_files(
