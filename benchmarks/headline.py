@@ -35,6 +35,12 @@ BARE = {
     "min_max": (ALL - ALL.min()) / (ALL.max() - ALL.min()),
     "max_abs": ALL / ALL.abs().max(),
 }
+# Polars is faster with `over` on each statistic than around the whole formula.
+BARE_BY_GROUP = {
+    "standard": (ALL - ALL.mean().over("g")) / ALL.std(ddof=0).over("g"),
+    "min_max": (ALL - ALL.min().over("g")) / (ALL.max() - ALL.min()).over("g"),
+    "max_abs": ALL / ALL.abs().max().over("g"),
+}
 
 
 def table(rows: int = ROWS, groups: int = 0, shift: float = 0) -> pl.DataFrame:
@@ -146,13 +152,11 @@ def like_bare(name: str, *, lazy: bool, over: bool) -> Case:
     frame = table(groups=1000 * over)
 
     def run(expr: pl.Expr) -> pl.DataFrame:
-        expr = expr.over("g") if over else expr
         return frame.lazy().select(expr).collect() if lazy else frame.select(expr)
 
-    return Case(
-        partial(run, getattr(ALL.scale, name)()),
-        [Peer("bare formula", partial(run, BARE[name]), 0.7)],
-    )
+    ours = getattr(ALL.scale, name)()
+    ours, bare = (ours.over("g"), BARE_BY_GROUP[name]) if over else (ours, BARE[name])
+    return Case(partial(run, ours), [Peer("bare formula", partial(run, bare), 0.7)])
 
 
 def fitted(name: str) -> Case:
