@@ -73,7 +73,7 @@ def _chosen(
     of_unseen = of_all_rows * (unseen == "global")
     state = np.array([states[name] for name in own.columns])
     rows = np.hstack([np.choose(state, [of_group, of_all_rows, of_unseen]), of_unseen]).ravel()
-    for name in transform.lists:
+    for name in table.keys() & transform.lists:
         lengths = table[name].lengths[rows].reshape(n_columns, -1)[:, :-1]
         if lengths[state != _OWN].sum() > MAX_COPIED:
             raise DataError(
