@@ -35,7 +35,7 @@ BARE = {
     "min_max": (ALL - ALL.min()) / (ALL.max() - ALL.min()),
     "max_abs": ALL / ALL.abs().max(),
 }
-# Polars is faster with `over` on each statistic than around the whole formula.
+# A lazy query is faster with `over` on each statistic, and an eager one with it around the formula.
 BARE_BY_GROUP = {
     "standard": (ALL - ALL.mean().over("g")) / ALL.std(ddof=0).over("g"),
     "min_max": (ALL - ALL.min().over("g")) / (ALL.max() - ALL.min()).over("g"),
@@ -154,8 +154,9 @@ def like_bare(name: str, *, lazy: bool, over: bool) -> Case:
     def run(expr: pl.Expr) -> pl.DataFrame:
         return frame.lazy().select(expr).collect() if lazy else frame.select(expr)
 
-    ours = getattr(ALL.scale, name)()
-    ours, bare = (ours.over("g"), BARE_BY_GROUP[name]) if over else (ours, BARE[name])
+    ours, bare = getattr(ALL.scale, name)(), BARE[name]
+    if over:
+        ours, bare = ours.over("g"), BARE_BY_GROUP[name] if lazy else bare.over("g")
     return Case(partial(run, ours), [Peer("bare formula", partial(run, bare), 0.7)])
 
 
