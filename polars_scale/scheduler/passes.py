@@ -143,8 +143,7 @@ def _pass(
     """Read the table once."""
     partitions = table.partitions[: 1 if probes[0].first_rows_only else None]
     sent = [probe._replace(request=probe.request.for_one_of(len(partitions))) for probe in probes]
-    on_rows = table.progress.advance if table.executor is None else None
-    work = partial(_summarize, table.operation, index, reader, sent, on_rows)
+    work = partial(_summarize, table.operation, index, reader, sent, table.on_rows)
     total, n_rows = None, 0
     for answers, height in table.map(work, partitions):
         total, n_rows = _merged(probes, total, answers), n_rows + height

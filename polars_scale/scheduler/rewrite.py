@@ -64,10 +64,11 @@ def rewrite_files(
         running = lock.with_name(f"{lock.name}.{uuid.uuid4().hex[:12]}.running")
         _remove_leftovers(lock, list(wanted))
         running.touch()
-        on_rows = table.progress.advance if table.executor is None else None
         buffers.trim()
         jobs = [own._replace(path=own.path.absolute()) for own in todo]
-        written = table.map(partial(_write, writer, running, on_rows), jobs, stop=running.unlink)
+        written = table.map(
+            partial(_write, writer, running, table.on_rows), jobs, stop=running.unlink
+        )
         try:
             with closing(written):
                 for hidden, (_, path, _) in zip(written, todo, strict=True):

@@ -50,6 +50,11 @@ class Table:
         """Known after a full pass."""
 
     @property
+    def on_rows(self) -> Callable[..., None] | None:
+        """How work on a partition counts its rows. An executor's workers cannot."""
+        return self.progress.advance if self.executor is None else None
+
+    @property
     def files(self) -> list[FilePartition]:
         """The partitions that are files."""
         return [part for part in self.partitions if isinstance(part, FilePartition)]
