@@ -7,6 +7,7 @@ from importlib.metadata import version
 
 SUITES = (
     "headline",
+    "shapes",
     "serving",
     "weights",
     "windows",

@@ -89,3 +89,10 @@ def parse_call(text: str) -> tuple[str, list[Any], dict[str, Any]]:
     except (SyntaxError, ValueError):
         pass
     raise ValueError(f"cannot read {text!r}: write a name, or name(option=value, ...)")
+
+
+def suffix(value: object) -> str:
+    """The suffix for the names of results, which is empty for None."""
+    if not (value is None or isinstance(value, str)):
+        raise TypeError(f"suffix must be text, not {value!r}")
+    return value or ""

@@ -3,18 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import count
+from operator import or_
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from polars_scale.bridge.columns import unnamed
-from polars_scale.files.keys import as_key
+from polars_scale.bridge.columns import frame_of, unnamed
+from polars_scale.files.keys import as_key, key_type
+from polars_scale.kernels import buffers
+from polars_scale.kernels.grouping import Grouping
 from polars_scale.kernels.indices import offsets_of
 from polars_scale.kernels.rows import Array
-from polars_scale.kernels.threads import blocks, in_parallel
+from polars_scale.kernels.threads import BLOCK, QUICK_BLOCK, blocks, in_parallel
+
+_FIT_INT64 = (pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32)
+_GLIMPSE, _SUBSAMPLE = 2000, 1 << 16
 
 
 class KeyIndex:
@@ -27,11 +33,34 @@ class KeyIndex:
     def __reduce__(self) -> tuple[Any, ...]:
         return KeyIndex, (self.keys,)  # hashes differ between versions of Polars
 
+    def grouping(self, columns: Sequence[pl.Series], *, as_text: Collection[str] = ()) -> Grouping:
+        """`find`, in which a run of equal keys, such as a series, is looked up once."""
+        offsets, firsts = _runs(columns)
+        return Grouping(self.find(firsts, as_text=as_text), self.n_groups, offsets)
+
     def find(self, columns: Sequence[pl.Series], *, as_text: Collection[str] = ()) -> Array:
         """Each row's group, or `n_groups` if its key is not there.
 
         The keys named in `as_text` come from a file's text, and are parsed.
         """
+        height = len(columns[0])
+        if height <= BLOCK:
+            return self._find(columns, as_text)
+        if not columns[1:] and columns[0].dtype in (pl.Categorical, pl.Enum):
+            categories = unnamed(columns[0]).unique()
+            codes = KeyIndex(categories.to_physical().to_frame()).find([columns[0].to_physical()])
+            return self._find([categories], as_text).take(codes)
+        groups = buffers.empty(height, np.intp)
+
+        def fill(block: slice) -> None:
+            own = [key.slice(block.start, block.stop - block.start) for key in columns]
+            groups[block] = self._find(own, as_text)
+
+        # Comparing keys of another type, or a file's text, takes some work for each known key.
+        in_parallel(fill, blocks(height, max(BLOCK, self.n_groups)))
+        return groups
+
+    def _find(self, columns: Sequence[pl.Series], as_text: Collection[str]) -> Array:
         pairs = [
             as_key(name, unnamed(given), known, is_text=name in as_text)
             for name, given, known in zip(self.names, columns, self.columns, strict=True)
@@ -40,23 +69,23 @@ class KeyIndex:
             return np.zeros(len(columns[0]), np.intp)
         if self._dense is not None and not pairs[0][0].has_nulls() and pairs[0][1] is True:
             lowest, places = self._dense
-            return places.take(
-                pairs[0][0].to_numpy().astype(np.int64, copy=False) - lowest, mode="clip"
-            )
+            integers = pairs[0][0].to_physical().to_numpy().astype(np.int64, copy=False)
+            return places.take(integers - lowest, mode="clip")
         groups = self._table.candidates([keys for keys, _ in pairs])
-        found: Any = True
+        candidates = pl.Series(groups.astype(np.uint32))
         for known, (keys, intact) in zip(self.columns, pairs, strict=True):
-            found = found & known[groups].eq_missing(keys).to_numpy() & intact
-        groups[~found] = self.n_groups
+            is_equal = known.gather(candidates).eq_missing(keys)
+            if intact is not True or not is_equal.all():
+                groups[~(is_equal.to_numpy() & intact)] = self.n_groups
         return groups
 
     @cached_property
     def _dense(self) -> tuple[int, Array] | None:
         """For one integer key in a short range: the group of each integer, from one below."""
         key, *others = self.columns
-        if others or not key.dtype.is_signed_integer() or key.dtype == pl.Int128 or key.has_nulls():
+        if others or key.to_physical().dtype not in _FIT_INT64 or key.has_nulls():
             return None
-        values = key.to_numpy().astype(np.int64)
+        values = key.to_physical().to_numpy().astype(np.int64)
         lowest, highest = int(values.min()) - 1, int(values.max()) + 1
         if highest - lowest > 4 * len(values) + 10_000 or max(-lowest, highest) > 2**61:
             return None
@@ -68,6 +97,66 @@ class KeyIndex:
     def _table(self) -> _HashTable:
         tables = (_HashTable.of(self.columns, seed) for seed in count())
         return next(table for table in tables if (np.diff(table.hashes[:-1]) != 0).all())
+
+
+def indexed(distinct: pl.DataFrame) -> KeyIndex:
+    """An index of keys that are already distinct, in their order."""
+    return KeyIndex(frame_of(key.cast(key_type(key.name, key.dtype)) for key in distinct))
+
+
+def numbered(columns: Sequence[pl.Series]) -> tuple[KeyIndex, Grouping]:
+    """The sorted, distinct keys of some rows, and the group of each row.
+
+    Most keys show in a subsample, so only the rows that its index lacks are searched for more.
+    """
+    for key in columns:
+        key_type(key.name, key.dtype)
+    offsets, firsts = _runs(columns)
+    keys = frame_of(firsts)
+    if not firsts[1:] and _increases(unnamed(firsts[0])):
+        return indexed(keys), Grouping(np.arange(keys.height), keys.height, offsets)
+    step = keys.height // _SUBSAMPLE + 1
+    index = _index_of(keys.gather_every(step))
+    numbers = index.find(firsts)
+    if step > 1 and len(rows := np.flatnonzero(numbers == index.n_groups)):
+        known, others = index, keys[rows]
+        index = _index_of(pl.concat([known.keys, indexed(others.unique()).keys]))
+        numbers = index.find(known.columns).take(numbers, mode="clip")
+        numbers[rows] = index.find(others.get_columns())
+    return index, Grouping(numbers, index.n_groups, offsets)
+
+
+def _index_of(keys: pl.DataFrame) -> KeyIndex:
+    return KeyIndex(indexed(keys.unique()).keys.sort(pl.all()))
+
+
+def _increases(key: pl.Series) -> bool:
+    """Whether whole numbers, times or text are sorted and distinct."""
+    if key.has_nulls() or not (key.dtype.is_integer() or key.dtype in (pl.String, pl.Date)):
+        return False
+    return all((part[1:] > part[:-1]).all() for part in (key[:100], key))
+
+
+def _runs(columns: Sequence[pl.Series]) -> tuple[Array | None, Sequence[pl.Series]]:
+    """The offsets of the runs of equal keys, and their keys. If runs are short: None, and all."""
+    height = len(columns[0])
+    if height < _GLIMPSE or any(key.dtype.is_nested() or key.dtype.is_object() for key in columns):
+        return None, columns
+
+    def starts(block: slice) -> Array:
+        """The rows after those of a block whose key differs from the one before."""
+        parts = (key.slice(block.start, block.stop - block.start + 1) for key in keys)
+        changes = reduce(or_, (key.slice(1).ne_missing(key.head(-1)) for key in parts))
+        return np.asarray(changes.arg_true().to_numpy() + np.int64(block.start + 1))
+
+    keys = [unnamed(key) for key in columns]
+    if len(starts(slice(height // 2, height // 2 + _GLIMPSE // 2))) > _GLIMPSE // 8:
+        return None, columns
+    offsets = np.concatenate([[0], *in_parallel(starts, blocks(height, QUICK_BLOCK)), [height]])
+    firsts = pl.Series(offsets[:-1])
+    return offsets, [
+        key.gather(firsts).alias(own.name) for key, own in zip(keys, columns, strict=True)
+    ]
 
 
 class _HashTable(NamedTuple):
@@ -92,19 +181,12 @@ class _HashTable(NamedTuple):
     def candidates(self, keys: list[pl.Series]) -> Array:
         """The only group that each key can be in."""
         hashes = _hashed(keys, self.seed)
-        groups = np.empty(len(hashes), np.intp)
-
-        def fill(block: slice) -> None:
-            wanted = hashes[block]
-            slot = self.starts.take((wanted >> self.shift).view(np.int64))
-            early = (self.hashes.take(slot) < wanted).nonzero()[0]
-            while len(early):
-                slot[early] += 1
-                early = early[self.hashes[slot[early]] < wanted[early]]
-            groups[block] = self.groups.take(slot)
-
-        in_parallel(fill, blocks(len(hashes)))
-        return groups
+        slot = self.starts.take((hashes >> self.shift).view(np.int64))
+        early = (self.hashes.take(slot) < hashes).nonzero()[0]
+        while len(early):
+            slot[early] += 1
+            early = early[self.hashes[slot[early]] < hashes[early]]
+        return np.asarray(self.groups.take(slot))
 
 
 def _hashed(keys: list[pl.Series], seed: int) -> Array:

@@ -1,5 +1,6 @@
 """Polars columns as Float64 arrays, and back."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -55,6 +56,12 @@ def require_numbers(operation: str, column: str, dtype: DataType) -> None:
 def unnamed(series: pl.Series) -> pl.Series:
     """Series methods look a column up by its name, and so fail on a name such as `^x$`."""
     return series.alias("") if series.name else series
+
+
+def frame_of(columns: Iterable[pl.Series]) -> pl.DataFrame:
+    """Columns side by side. `pl.DataFrame` is slower, and renames a column with an empty name."""
+    first, *others = columns
+    return first.to_frame().hstack(others)
 
 
 def end_to_end(parts: list[pl.Series]) -> pl.Series:

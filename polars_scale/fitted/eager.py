@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from polars_scale.bridge.columns import end_to_end
+from polars_scale.bridge.columns import end_to_end, frame_of
 from polars_scale.bridge.expressions import column, fallible, flatten, per_row, regroup
 from polars_scale.bridge.unstable import Typed, with_types
 from polars_scale.errors import DataError
 from polars_scale.fitted.groups import Groups, rules_of
 from polars_scale.fitted.routes import Route
-from polars_scale.kernels.rows import Array, Group
+from polars_scale.kernels.grouping import Grouping
 from polars_scale.kernels.threads import in_parallel
 from polars_scale.transforms.chain import Chain
 
@@ -31,7 +31,7 @@ def scale_columns(
     groups: Groups | None,
     data: Columns,
     types: Mapping[str, pl.DataType],
-    group: Group,
+    group: Grouping | None,
 ) -> dict[str, pl.Series]:
     """The route's outputs, with no names, given each row's group."""
     schema = {name: types[name] for name in route.inputs}
@@ -61,14 +61,14 @@ def _stacks(
     return stacks + [(chain.names, chain) for chain in route.tied_chains(schema, **rules)]
 
 
-def _apply(chain: Chain, names: list[str], data: Columns, group: Group) -> list[pl.Series]:
+def _apply(
+    chain: Chain, names: list[str], data: Columns, group: Grouping | None
+) -> list[pl.Series]:
     inputs = [data[name] for name in names]
     if len(names) == len(chain.names):
         return chain.apply(inputs, group)
     height, size = len(inputs[0]), chain.n_groups // len(names)
-    if size:  # Each column's groups follow those of the column before.
-        starts = np.arange(0, chain.n_groups, size).repeat(height).reshape(len(names), height)
-        group = (starts + np.asarray(group)).ravel()
+    group = (group or Grouping.whole(height)).stacked(len(names), size) if size else None
     (result,) = chain.apply([end_to_end(inputs)], group)
     return [result.slice(place * height, height) for place in range(len(names))]
 
@@ -81,19 +81,20 @@ def transform_frame(
     as_text: Collection[str] = (),
 ) -> pl.DataFrame:
     """The frame with the route's outputs. The keys in `as_text` are a file's text."""
+    route.require(dict.fromkeys(frame.columns), groups.by if groups else [], suffix)
+    keys = [frame.get_column(name) for name in groups.by] if groups else []
+    return with_results(route, groups, suffix, frame, groups and groups.find(keys, as_text=as_text))
+
+
+def with_results(
+    route: Route, groups: Groups | None, suffix: str, frame: pl.DataFrame, group: Grouping | None
+) -> pl.DataFrame:
+    """`transform_frame`, given each row's group."""
     names = frame.columns
     data = dict(zip(names, frame.get_columns(), strict=True))
-    route.require(data, groups.by if groups else [], suffix)
-    group = groups.find([data[name] for name in groups.by], as_text=as_text) if groups else 0
     scaled = scale_columns(route, groups, data, dict(zip(names, frame.dtypes, strict=True)), group)
-    results = {name: scaled[name].alias(name + suffix) for name in route.outputs}
-    if suffix:
-        return frame.hstack(list(results.values()))
-    frame = frame.clone()
-    for place, name in enumerate(names):
-        if name in results:
-            frame.replace_column(place, results[name])
-    return frame
+    data |= {name + suffix: scaled[name].alias(name + suffix) for name in route.outputs}
+    return frame_of(data.values())
 
 
 def as_expression(route: Route, groups: Groups | None, values: pl.Expr | None) -> pl.Expr:
@@ -130,17 +131,17 @@ def guarded(
 def _first_output(chain: Chain, groups: Groups | None, inputs: list[pl.Series]) -> pl.Series:
     """Under `when`, Polars hands over the rows that it rules out as nulls, keys and all."""
     own, keys = inputs[: len(chain.names)], inputs[len(chain.names) :]
-    group = groups.find(keys, values=own[0]) if groups else 0
+    group = groups.find(keys, values=own[0]) if groups else None
     return chain.apply(own, group)[0] if own[1:] else _by_element(chain, own[0], group)
 
 
-def _by_element(chain: Chain, values: pl.Series, group: Array | int) -> pl.Series:
+def _by_element(chain: Chain, values: pl.Series, group: Grouping | None) -> pl.Series:
     """The chain on a column, or on each element of its lists."""
     if chain.is_nested or not values.dtype.is_nested():
         return chain.apply([values], group)[0]
     lists, _, offsets = flatten(values.arr.to_list() if values.dtype == pl.Array else values)
     flat = lists.explode(empty_as_null=False, keep_nulls=False)  # Inner lists stay whole.
-    groups = group if isinstance(group, int) else group.repeat(np.diff(offsets))
+    groups = group and Grouping(group.each_row.repeat(np.diff(offsets)), group.n_groups)
     result = regroup(lists, _by_element(chain, flat, groups))
     return result.cast(_with_elements(values.dtype, chain.types[0]))
 

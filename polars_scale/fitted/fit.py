@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
-from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
 
@@ -17,8 +16,7 @@ from polars_scale.fitted.fallbacks import with_fallbacks
 from polars_scale.fitted.groups import UNSEEN, Groups
 from polars_scale.fitted.plan import fit_plan, plan_for
 from polars_scale.fitted.scaler import Scaler
-from polars_scale.fitted.steps import FittedStep, Step, step_training
-from polars_scale.key_index import KeyIndex
+from polars_scale.fitted.steps import FittedStep, Step, flattened, with_training
 from polars_scale.scheduler.table import Table
 
 
@@ -71,7 +69,7 @@ def fit(
     with Table("fit", source, executor, progress, read_options) as table:
         return fit_table(
             table,
-            flattened(steps),
+            flattened("fit", steps),
             by=by,
             unseen=unseen,
             min_group_size=min_group_size,
@@ -93,30 +91,17 @@ def fit_table(
     """`fit`, on a source that is already open."""
     arguments.choice("unseen", unseen, UNSEEN)
     min_group_size = arguments.integer("min_group_size", min_group_size, 1)
-    shared_rows = step_training(fit_on, weights)
-    steps = [replace(step, training=shared_rows | step.training) for step in steps]
-    plan, schema, keys = plan_for(table, steps, by)
+    plan, schema, keys = plan_for(table, with_training(steps, fit_on, weights), by)
     if not keys:
         return Scaler(_with_values(fit_plan(plan, table, None, schema)), None)
 
-    index = KeyIndex(table.groups(keys)[0])
+    index = table.index(keys)
     if not index.n_groups:
         raise DataError("fit: the source has no rows, so no values to fit")
     by_group = fit_plan(plan, table, index, schema, min_group_size)
     fit_overall = partial(fit_plan, plan, table, None, schema)
     fitted = with_fallbacks(by_group, fit_overall, unseen)
     return Scaler(_with_values(fitted), Groups(index, unseen, unseen == "raise", min_group_size))
-
-
-def flattened(steps: tuple[Step | Sequence[Step], ...]) -> list[Step]:
-    """Steps and lists of steps as one list."""
-    flat = [step for item in steps for step in (item if isinstance(item, list | tuple) else [item])]
-    if not flat:
-        raise ValueError("fit needs at least one step, such as ps.step('x').standard()")
-    for step in flat:
-        if not isinstance(step, Step):
-            raise TypeError(f"a step looks like ps.step('x').standard(), not {step!r}")
-    return flat  # type: ignore[return-value]
 
 
 def _with_values(steps: list[FittedStep]) -> list[FittedStep]:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from polars_scale.errors import DataError
-from polars_scale.kernels.rows import Array
+from polars_scale.kernels.grouping import Grouping
 from polars_scale.key_index import KeyIndex
 
 UNSEEN = ("raise", "global", "null")
@@ -33,16 +33,16 @@ class Groups(NamedTuple):
         *,
         as_text: Collection[str] = (),
         values: pl.Series | None = None,
-    ) -> Array:
+    ) -> Grouping:
         """Each row's place in the statistics. Rows where `values` is null may be unseen."""
-        group = self.known.find(keys, as_text=as_text)
-        if self.unseen != "raise" or group.max(initial=-1) < self.known.n_groups:
-            return group
-        unseen = group == self.known.n_groups
+        grouping = self.known.grouping(keys, as_text=as_text)
+        if self.unseen != "raise" or grouping.numbers.max(initial=-1) < self.known.n_groups:
+            return grouping
+        unseen = grouping.each_row == self.known.n_groups
         if values is not None:
             unseen &= values.is_not_null().to_numpy()
         if not unseen.any():
-            return group
+            return grouping
         raise DataError(self.refusal_text([repr(key[int(unseen.argmax())]) for key in keys]))
 
     def unfitted_error(self, group: int, column: str) -> DataError:

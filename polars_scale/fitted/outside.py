@@ -7,6 +7,7 @@ import polars as pl
 
 from polars_scale.errors import DataError
 from polars_scale.fitted.steps import FittedStep
+from polars_scale.kernels.grouping import Grouping
 from polars_scale.kernels.rows import Array
 from polars_scale.transforms.base import Statistics
 from polars_scale.transforms.chain import Chain, Link
@@ -58,5 +59,5 @@ def _through(links: list[Link], values: Array, *, inverse: bool) -> Array:
     if not links:
         return values
     chain = Chain(with_policy(links, "null"), {"": pl.Float64()}, inverse=inverse)
-    (result,) = chain.apply([pl.Series(values)], np.arange(len(values)))
+    (result,) = chain.apply([pl.Series(values)], Grouping(np.arange(len(values)), len(values)))
     return result.cast(pl.Float64).to_numpy()

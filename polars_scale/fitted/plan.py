@@ -25,7 +25,7 @@ from polars_scale.fitted.eager import SHORT, scale_columns
 from polars_scale.fitted.learned import Learner
 from polars_scale.fitted.routes import Route
 from polars_scale.fitted.steps import ENDS, FittedStep, Step
-from polars_scale.kernels.rows import Group
+from polars_scale.kernels.grouping import Grouping
 from polars_scale.key_index import KeyIndex
 from polars_scale.scheduler.passes import Stream, learn
 from polars_scale.scheduler.table import Table
@@ -94,15 +94,15 @@ def plan_for(
     schema = table.schema([*items, *training], by)
     keys = key_names(table.operation, schema, by)
     require_columns(table.operation, schema, (item for item in items if isinstance(item, str)))
-    plan = plan_steps(steps, schema, keys, table.never_selected)
+    plan, _ = plan_steps(steps, schema, keys, table.never_selected)
     table.require_rowwise(training, schema)
     return plan, schema, keys
 
 
 def plan_steps(
     steps: list[Step], schema: pl.Schema, keys: list[str], skipped: list[str]
-) -> list[Planned]:
-    """Resolve the columns, check every type, and order the work."""
+) -> tuple[list[Planned], dict[str, pl.DataType]]:
+    """Resolve the columns, check every type, and order the work. Also gives the final types."""
     types, plan = dict(schema), []
     ready_at: dict[str, int] = {}
     measured: set[str] = set()
@@ -152,7 +152,7 @@ def plan_steps(
             holding_out |= {name: [step] for name in names}
         mixed = [earlier for name in vector for earlier in holding_out.get(name, [])]
         holding_out |= {name: list(dict.fromkeys(mixed)) for name in vector}
-    return plan
+    return plan, types
 
 
 def _number(expr: pl.Expr, seen: list[pl.Expr]) -> int:
@@ -251,7 +251,7 @@ class _Reader(NamedTuple):
     numbers: list[str]
     parts: list[tuple[Planned, Route, list[list[str]]]]
 
-    def streams(self, batch: pl.DataFrame, group: Group) -> list[Stream]:
+    def streams(self, batch: pl.DataFrame, group: Grouping | None) -> list[Stream]:
         streams, source = [], dict(zip(batch.columns, batch.get_columns(), strict=True))
 
         types = dict(zip(source, batch.dtypes, strict=True))
@@ -274,8 +274,8 @@ class _Reader(NamedTuple):
                     if _leaks(data[name], rows_of(earlier)["fit_on"], **rows_of(step)):
                         raise DataError(
                             f"{step.transform.name}: it would learn from rows of column {name!r} "
-                            f"that {earlier.transform.name} holds out; pass fit_on= to ps.fit, "
-                            "which gives every step the same rows"
+                            f"that {earlier.transform.name} holds out; give every step the same "
+                            "rows, with the fit_on= of ps.fit or apply"
                         )
             streams += [
                 Stream(step.transform.name, run[0], [data[name] for name in run], **rows_of(step))

@@ -20,6 +20,13 @@ class NotInvertibleError(DataError, ValueError):
     """A step loses what its inverse would need."""
 
 
+def require_new_names(present: Collection[str], outputs: list[str], suffix: str) -> None:
+    """Refuse a suffix that gives a result the name of a column."""
+    for name in outputs if suffix else ():
+        if name + suffix in present:
+            raise DataError(f"column {name + suffix!r} already exists; use another suffix")
+
+
 class Route:
     """The steps that some output columns need, in the order in which they run."""
 
@@ -76,9 +83,7 @@ class Route:
         if not all(name in present for name in (*self.inputs, *keys)):
             operation = "inverse_transform" if self.inverse else "transform"
             require_columns(operation, present, [*self.inputs, *keys])
-        for name in self.outputs if suffix else ():
-            if name + suffix in present:
-                raise DataError(f"column {name + suffix!r} already exists; use another suffix")
+        require_new_names(present, self.outputs, suffix)
 
     @property
     def nested(self) -> list[str]:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Literal
 
 import polars as pl
 
@@ -24,7 +24,7 @@ from polars_scale.fitted.groups import Groups
 from polars_scale.fitted.outside import OUTSIDE
 from polars_scale.fitted.records import Record
 from polars_scale.fitted.routes import Built, Route
-from polars_scale.fitted.steps import FittedStep, step_training
+from polars_scale.fitted.steps import FittedStep, Frame, step_training
 from polars_scale.fitted.update import updated
 from polars_scale.scheduler.rewrite import rewrite_files
 from polars_scale.scheduler.table import Table
@@ -32,7 +32,6 @@ from polars_scale.scheduler.table import Table
 if TYPE_CHECKING:
     from onnx import ModelProto
 
-Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
 Outside = Literal["raise", "null", "clip"] | None
 Names = str | Sequence[str]
 
@@ -404,8 +403,7 @@ class Scaler:
     ) -> Frame:
         if not isinstance(frame, pl.DataFrame | pl.LazyFrame):
             raise _not_a_frame(frame)
-        if not (suffix is None or isinstance(suffix, str)):
-            raise TypeError(f"suffix must be text, not {suffix!r}")
+        suffix = arguments.suffix(suffix)
         # A selector of a type passes over the fitted columns that the frame lacks.
         schema = (
             None
@@ -414,8 +412,8 @@ class Scaler:
         )
         route = self._route(columns, inverse=inverse, outside=outside, schema=schema)
         if isinstance(frame, pl.LazyFrame):
-            return native.transform_query(route, self._groups_of(route), suffix or "", frame)
-        return eager.transform_frame(route, self._groups_of(route), suffix or "", frame)
+            return native.transform_query(route, self._groups_of(route), suffix, frame)
+        return eager.transform_frame(route, self._groups_of(route), suffix, frame)
 
     def _on_record(
         self, record: Record, columns: Names | None, inverse: bool, outside: Outside

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 import polars as pl
@@ -12,6 +14,8 @@ from polars_scale.statistics.running import Running
 from polars_scale.transforms.base import Statistics, Transform
 from polars_scale.transforms.learning import of_groups
 from polars_scale.transforms.query import training_exprs
+
+Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
 
 ENDS = ("min", "max")
 
@@ -34,6 +38,23 @@ def step_training(fit_on: object, weights: object) -> dict[str, pl.Expr]:
     if isinstance(fit_on, pl.Series) or isinstance(weights, pl.Series):
         raise TypeError("in a fit, fit_on and weights are column names or expressions")
     return training_exprs(fit_on, weights)
+
+
+def flattened(operation: str, steps: tuple[Step | Sequence[Step], ...]) -> list[Step]:
+    """Steps and lists of steps as one list."""
+    flat = [step for item in steps for step in (item if isinstance(item, list | tuple) else [item])]
+    if not flat:
+        raise ValueError(f"{operation} needs at least one step, such as ps.step('x').standard()")
+    for step in flat:
+        if not isinstance(step, Step):
+            raise TypeError(f"a step looks like ps.step('x').standard(), not {step!r}")
+    return flat  # type: ignore[return-value]
+
+
+def with_training(steps: list[Step], fit_on: object, weights: object) -> list[Step]:
+    """The steps with this `fit_on` and these `weights`, unless they have their own."""
+    shared = step_training(fit_on, weights)
+    return [replace(step, training=shared | step.training) for step in steps]
 
 
 @dataclass(frozen=True, eq=False)

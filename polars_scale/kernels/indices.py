@@ -3,7 +3,7 @@
 import numpy as np
 
 from polars_scale.kernels import buffers
-from polars_scale.kernels.rows import Array
+from polars_scale.kernels.rows import Array, Runs
 from polars_scale.kernels.threads import BLOCK, blocks, in_parallel
 
 
@@ -19,6 +19,21 @@ def ranges(starts: Array, lengths: Array) -> Array:
     offsets = offsets_of(lengths)
     indices: Array = np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], lengths)
     return indices
+
+
+def runs_in(offsets: Array, lengths: Array, block: slice) -> int | Runs:
+    """The runs that a block of rows lies in, cut to the block, or the number of the only one."""
+    if len(lengths) == 1:
+        return 0
+    if block.stop - block.start == offsets[-1] and lengths.all():
+        return Runs(0, lengths)
+    first, last = offsets.searchsorted((block.start, block.stop - 1), "right") - 1
+    if first == last:
+        return int(first)
+    inside = lengths[first : last + 1].copy()
+    inside[0] -= block.start - offsets[first]
+    inside[-1] -= offsets[last + 1] - block.stop
+    return Runs(int(first), inside)
 
 
 def places_by_group(group: Array, n_groups: int) -> tuple[Array, Array]:

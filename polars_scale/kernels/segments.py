@@ -8,7 +8,7 @@ from typing import Any, cast
 import numpy as np
 
 from polars_scale.kernels import buffers
-from polars_scale.kernels.indices import offsets_of, places_by_group, ranges, scattered
+from polars_scale.kernels.indices import offsets_of, places_by_group, ranges, runs_in, scattered
 from polars_scale.kernels.rows import Array, Rows, Runs, Term
 from polars_scale.kernels.threads import BLOCK, QUICK_BLOCK, blocks, in_parallel
 
@@ -246,17 +246,7 @@ class Segments:
 
     def groups_in(self, block: slice) -> int | Runs:
         """The groups of a block of rows."""
-        if self.n_groups == 1:
-            return 0
-        if block.stop - block.start == len(self.values) and self.lengths.all():
-            return Runs(0, self.lengths)
-        first, last = self.offsets.searchsorted((block.start, block.stop - 1), "right") - 1
-        if first == last:
-            return int(first)
-        lengths = self.lengths[first : last + 1].copy()
-        lengths[0] -= block.start - self.offsets[first]
-        lengths[-1] -= self.offsets[last + 1] - block.stop
-        return Runs(int(first), lengths)
+        return runs_in(self.offsets, self.lengths, block)
 
     def similar_groups(self) -> list[Array]:
         """The groups that hold values, in sets of similar length and about a block in all."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, Generic, TypeVar, overload
+from typing import Any, Generic, overload
 
 import numpy as np
 import polars as pl
@@ -11,14 +11,13 @@ import polars as pl
 from polars_scale.bridge.expressions import to_expr
 from polars_scale.bridge.selectors import one_column
 from polars_scale.files.sources import Source
+from polars_scale.fitted.steps import Frame
 from polars_scale.namespaces.metric_methods import MetricMethods
 from polars_scale.reports.forecasts import ForecastOptions, ForecastReport
 from polars_scale.reports.models import Predictions
 from polars_scale.reports.pooled import pooled_in_frame
 from polars_scale.reports.report import Keys, Metrics, Options, Report, ReportMissing
 from polars_scale.scores.query import Call, scored
-
-Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
 
 
 class ExprMetrics(MetricMethods[pl.Expr]):

@@ -129,7 +129,7 @@ def errors(
             require_numbers("errors", name, schema[name])
         by = key_names("errors", schema, by)
         view = partial(View, list(dict.fromkeys([truth, prediction, *by])), [truth, prediction])
-        index = KeyIndex(table.groups(by)[0]) if by else None
+        index = table.index(by) if by else None
         pairs = _Pairs(truth, prediction, index, _text_keys(table, by))
         (sizes,) = counts_of(table, view(pairs.groups))
         if not sizes:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from polars_scale.files.sources import Partition
-from polars_scale.kernels.rows import Group
+from polars_scale.kernels.grouping import Grouping
 from polars_scale.plot.axes import Axis, choose_axis
 from polars_scale.reports.batches import Needed, batches_of
 from polars_scale.scheduler.passes import Stream, learn
@@ -26,7 +26,7 @@ class View(NamedTuple):
     numbers: list[str]
     derive: Callable[[pl.DataFrame], list[pl.Series]]
 
-    def streams(self, batch: pl.DataFrame, group: Group) -> list[Stream]:
+    def streams(self, batch: pl.DataFrame, group: Grouping | None) -> list[Stream]:
         """The series, to learn from."""
         return [Stream("plot", "", [series]) for series in self.derive(batch)]
 

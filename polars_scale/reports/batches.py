@@ -3,19 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from functools import reduce
-from operator import or_
 from typing import NamedTuple
 
-import numpy as np
 import polars as pl
 
 from polars_scale.bridge import unstable
-from polars_scale.bridge.columns import is_number, unnamed
+from polars_scale.bridge.columns import is_number
 from polars_scale.bridge.expressions import column
 from polars_scale.bridge.selectors import columns_read, listed, require_columns
 from polars_scale.bridge.unstable import Typed
-from polars_scale.files.keys import key_type
 from polars_scale.files.sources import FramePartition, Partition
 from polars_scale.kernels.rows import Array
 from polars_scale.key_index import KeyIndex
@@ -76,28 +72,7 @@ def collected(query: pl.LazyFrame, source: pl.DataFrame | pl.LazyFrame) -> pl.Da
 
 
 def groups_of(index: KeyIndex, batch: pl.DataFrame, partition: Partition | None = None) -> Array:
-    """`index.find` for a batch. A run of equal keys, such as a series, is looked up once."""
+    """The group of each row of a batch."""
     as_text = index.names if partition is not None and partition.is_csv else ()
     keys = [batch.get_column(name) for name in index.names]
-    if len(_run_starts([key[:1000] for key in keys])) > 250:
-        return index.find(keys, as_text=as_text)
-    starts = _run_starts(keys)
-    found = index.find([unnamed(key).gather(starts) for key in keys], as_text=as_text)
-    return found.astype(np.int32).repeat(np.diff(starts, append=batch.height))
-
-
-def index_of(keys: pl.DataFrame) -> KeyIndex:
-    """An index of the distinct rows of some keys, in order."""
-    firsts = keys[_run_starts(keys.get_columns())]
-    return indexed(firsts.unique().sort(pl.all()))
-
-
-def indexed(distinct: pl.DataFrame) -> KeyIndex:
-    """An index of keys that are already distinct, in their order."""
-    return KeyIndex(pl.DataFrame([key.cast(key_type(key.name, key.dtype)) for key in distinct]))
-
-
-def _run_starts(keys: list[pl.Series]) -> Array:
-    changes = [key[1:].ne_missing(key[:-1]) for key in map(unnamed, keys)]
-    later = reduce(or_, changes).arg_true().to_numpy().astype(np.intp) + 1
-    return np.append(0, later)[: len(keys[0])]
+    return index.grouping(keys, as_text=as_text).each_row

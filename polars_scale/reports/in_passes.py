@@ -10,7 +10,8 @@ import numpy as np
 import polars as pl
 
 from polars_scale.bridge.columns import to_series
-from polars_scale.kernels.rows import Array, Group
+from polars_scale.kernels.grouping import Grouping
+from polars_scale.kernels.rows import Array
 from polars_scale.kernels.segments import Segments
 from polars_scale.key_index import KeyIndex
 from polars_scale.reports.batches import Needed
@@ -89,7 +90,7 @@ class _Reader:
     def __reduce__(self) -> tuple[Any, ...]:
         return _Reader, (self.report, self.columns, self.numbers)
 
-    def streams(self, batch: pl.DataFrame, group: Group) -> list[Stream]:
+    def streams(self, batch: pl.DataFrame, group: Grouping | None) -> list[Stream]:
         if (built := self._built) is None or built[0] != batch.schema:
             built = batch.schema, _Recorder()
             self.report.retyped(batch.schema).cells(built[1])

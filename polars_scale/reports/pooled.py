@@ -3,8 +3,8 @@
 import polars as pl
 
 from polars_scale.bridge.expressions import column
-from polars_scale.key_index import KeyIndex
-from polars_scale.reports.batches import Needed, collected, indexed, schema_for
+from polars_scale.key_index import indexed
+from polars_scale.reports.batches import Needed, collected, schema_for
 from polars_scale.reports.in_passes import in_passes
 from polars_scale.reports.layout import key
 from polars_scale.reports.models import given_in
@@ -53,7 +53,7 @@ def pooled_in_table(table: Table, options: Options, weights: str | pl.Expr | Non
     with table.partitions[0].scan(needed.numbers) as first:  # integers in text stay integers
         report = report.retyped(pl.Schema({**schema, **first.collect_schema()}))
     report.cells(QueryAggregates())  # refuses bad metrics before any pass
-    index = KeyIndex(table.groups(report.by)[0]) if report.by else None
+    index = table.index(report.by) if report.by else None
     wide = in_passes(table, index, report, needed).with_columns(report.differences)
     if report.comparison.confidence is not None:
         wide = with_intervals(table, index, report, needed, wide)

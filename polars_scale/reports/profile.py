@@ -15,8 +15,9 @@ from polars_scale.bridge.columns import require_numbers
 from polars_scale.bridge.selectors import Columns, listed, resolve
 from polars_scale.errors import DataError
 from polars_scale.files.sources import Source
+from polars_scale.kernels.grouping import Grouping
 from polars_scale.kernels.noise import is_noise
-from polars_scale.kernels.rows import Array, Group, Rows
+from polars_scale.kernels.rows import Array, Rows
 from polars_scale.kernels.segments import Segments
 from polars_scale.reports.markers import Marker, find_marker
 from polars_scale.scheduler.passes import Stream, learn
@@ -86,7 +87,7 @@ class _Reader(NamedTuple):
     columns: list[str]
     numbers: list[str]
 
-    def streams(self, batch: pl.DataFrame, group: Group) -> list[Stream]:
+    def streams(self, batch: pl.DataFrame, group: Grouping | None) -> list[Stream]:
         return [Stream("profile", name, [batch.get_column(name)]) for name in self.columns]
 
 

@@ -14,8 +14,8 @@ from polars_scale.errors import DataError, bad_value
 from polars_scale.files.keys import as_key, key_type, typed_keys
 from polars_scale.files.sources import Partition
 from polars_scale.kernels.rows import Array
-from polars_scale.key_index import KeyIndex
-from polars_scale.reports.batches import groups_of, index_of
+from polars_scale.key_index import KeyIndex, numbered
+from polars_scale.reports.batches import groups_of
 from polars_scale.reports.report import Report
 from polars_scale.scores import integers
 from polars_scale.scores.history import in_time_order
@@ -52,7 +52,8 @@ class Timeline(NamedTuple):
             dtype = typed if typed.is_temporal() else dtype
         elif not dtype.is_temporal() and dtype != pl.Float32:
             dtype = pl.Float64() if dtype.is_float() or dtype.is_decimal() else pl.Int64()
-        return cls(operation, index_of(frame[series]), order_by, cutoff, dtype, is_zoned)
+        index, _ = numbered(frame[series].get_columns())
+        return cls(operation, index, order_by, cutoff, dtype, is_zoned)
 
     def series_of(self, history: pl.DataFrame, partition: Partition) -> Array:
         """The number of each row's series, or the count of series if it has no forecasts."""
@@ -175,8 +176,8 @@ def _with_origins(rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     if "end" not in rows:
         origins = rows.group_by("series").agg(end=pl.col("time").min()).sort("series")
         return rows.with_columns(origin="series"), origins
-    index = index_of(rows.select("series", "end"))
-    return rows.with_columns(origin=groups_of(index, rows)), index.keys
+    index, grouping = numbered([rows["series"], rows["end"]])
+    return rows.with_columns(origin=grouping.each_row), index.keys
 
 
 def _series_weights(
@@ -213,8 +214,8 @@ def summed_level(timeline: Timeline, bottom: Level, keys: Sequence[str]) -> Leve
             )
     fixed = (pl.col(name).list.first() for name in candidates if name not in varying)
     traits = traits.with_columns(series=0).select("series", *fixed)
-    index = index_of(traits)
-    parents = groups_of(index, traits)
+    index, grouping = numbered(traits.get_columns())
+    parents = grouping.each_row
     if index.n_groups == len(parents):
         return bottom
 

@@ -35,7 +35,7 @@ def with_intervals(
         report,
         needed,
         index,
-        units=KeyIndex(table.groups(resample)[0]) if resample else None,
+        units=table.index(resample) if resample else None,
         has_few_rows=wide.select(n_rows <= BUCKETS).to_series().to_numpy(),
         constants=[wide[name] for name in read.intersection(wide.columns)],
     )

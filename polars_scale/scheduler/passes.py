@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple, Protocol
 
@@ -14,8 +14,8 @@ from polars_scale.bridge import columns, unstable
 from polars_scale.bridge.selectors import require_columns
 from polars_scale.files.sources import Partition
 from polars_scale.kernels import buffers
-from polars_scale.kernels.indices import offsets_of, places_by_group, scattered
-from polars_scale.kernels.rows import Group
+from polars_scale.kernels.grouping import Grouping
+from polars_scale.kernels.indices import offsets_of, scattered
 from polars_scale.kernels.segments import Segments
 from polars_scale.kernels.threads import in_parallel
 from polars_scale.key_index import KeyIndex
@@ -52,7 +52,7 @@ class Reader(Protocol):
     def numbers(self) -> list[str]:
         """Those of them that are numbers, even if a file holds them as text."""
 
-    def streams(self, batch: pl.DataFrame, group: Group) -> list[Stream]:
+    def streams(self, batch: pl.DataFrame, group: Grouping | None) -> list[Stream]:
         """The same streams for every batch."""
 
 
@@ -69,7 +69,7 @@ def learn(
     """
     if (frame := table.in_memory) is not None:
         require_columns(table.operation, frame.columns, reader.columns)
-        batch = _Batch(frame, index, reader, as_text=())
+        batch = _Batch(frame, table.grouping(index) if index else None, reader)
         return in_parallel(
             lambda i: finish(tasks[i](MemorySample(batch.data(i)))), range(len(tasks))
         )
@@ -104,33 +104,23 @@ def learn(
 class _Batch:
     """Some rows, as streams in consecutive groups."""
 
-    def __init__(
-        self,
-        frame: pl.DataFrame,
-        index: KeyIndex | None,
-        reader: Reader,
-        *,
-        as_text: Collection[str],
-    ) -> None:
-        self._places = self._sizes = None
-        if index is None:
-            self._streams = reader.streams(frame, 0)
-            return
-        group = index.find([frame.get_column(name) for name in index.names], as_text=as_text)
-        if (group == index.n_groups).any():
-            frame, group = frame.filter(group < index.n_groups), group[group < index.n_groups]
-        self._streams = reader.streams(frame, group)
-        self._places, self._sizes = places_by_group(group, index.n_groups)
+    def __init__(self, frame: pl.DataFrame, grouping: Grouping | None, reader: Reader) -> None:
+        if grouping and grouping.numbers.max(initial=-1) == grouping.n_groups:
+            is_known = (numbers := grouping.each_row) < grouping.n_groups
+            frame, grouping = frame.filter(is_known), Grouping(numbers[is_known], grouping.n_groups)
+        self._streams = reader.streams(frame, grouping)
+        self._places, self._sizes = (grouping or Grouping.whole(frame.height)).layout
 
     def data(self, stream: int) -> Segments:
         """One stream, without the rows that it does not learn from."""
         operation, name, values, *training = self._streams[stream]
         places, width, height = self._places, len(values), len(values[0])
-        data = columns.to_segments(columns.end_to_end(values), np.arange(width + 1) * height)
+        offsets = offsets_of(np.tile(self._sizes, width))
+        data = columns.to_segments(columns.end_to_end(values), offsets)
         arrays = columns.training_arrays(*training)
-        if places is not None and self._sizes is not None:
-            rows = places if width == 1 else (places + data.offsets[:-1, None]).ravel()
-            data = data.scatter(rows, offsets_of(np.tile(self._sizes, width)))
+        if places is not None:
+            rows = places if width == 1 else np.add.outer(np.arange(width) * height, places).ravel()
+            data = data.scatter(rows, offsets)
             arrays = [None if array is None else scattered(array, places) for array in arrays]
         if width > 1:
             arrays = [None if array is None else np.tile(array, width) for array in arrays]
@@ -167,7 +157,11 @@ def _summarize(
     size = max(min(_BATCH_VALUES // len(names), _BATCH_ROWS), index.n_groups if index else 1)
 
     def answers(rows: pl.DataFrame) -> list[Answer]:
-        batch = _Batch(rows, index, reader, as_text=names if partition.is_csv else ())
+        grouping = None
+        if index:
+            keys = [rows.get_column(name) for name in index.names]
+            grouping = index.grouping(keys, as_text=names if partition.is_csv else ())
+        batch = _Batch(rows, grouping, reader)
         return in_parallel(lambda probe: probe.answer(batch.data(probe.stream)), probes)
 
     def summarize(frame: pl.LazyFrame) -> tuple[list[Answer], int]:

@@ -24,6 +24,8 @@ from polars_scale.files.sources import (
     Source,
     partitions_of,
 )
+from polars_scale.kernels.grouping import Grouping
+from polars_scale.key_index import KeyIndex, numbered
 from polars_scale.scheduler.executors import Item, Result, check_executor, results_in_order
 from polars_scale.scheduler.progress import Progress
 
@@ -48,6 +50,8 @@ class Table:
         """What the last call of `schema` found."""
         self.n_rows: int | None = None
         """Known after a full pass."""
+        self.groupings: dict[KeyIndex, Grouping] = {}
+        """The group of each row in memory, for each index that it was looked up in."""
 
     @property
     def on_rows(self) -> Callable[..., None] | None:
@@ -141,23 +145,39 @@ class Table:
             self.n_rows = sum(self.map(_height, self.partitions))
         return self.n_rows
 
-    def groups(self, by: list[str]) -> tuple[pl.DataFrame, pl.Series]:
-        """The distinct keys in order, and the number of rows with each."""
+    def index(self, by: list[str]) -> KeyIndex:
+        """The distinct keys in order."""
+        if (frame := self.in_memory) is None:
+            return KeyIndex(self._distinct(by))
+        require_columns(self.operation, frame.columns, by)
+        index, grouping = numbered([frame.get_column(name) for name in by])
+        self.groupings[index] = grouping
+        return index
+
+    def grouping(self, index: KeyIndex) -> Grouping:
+        """The group of each row of a table that is `in_memory`, found once."""
+        if index not in self.groupings:
+            assert self.in_memory is not None
+            keys = [self.in_memory.get_column(name) for name in index.names]
+            self.groupings[index] = index.grouping(keys)
+        return self.groupings[index]
+
+    def _distinct(self, by: list[str]) -> pl.DataFrame:
         keys = {str(i): name for i, name in enumerate(by)}
         parts: list[pl.DataFrame] = []
-        for part in self.map(partial(_group_sizes, self.operation, by), self.partitions):
+        for part in self.map(partial(_keys_in, self.operation, by), self.partitions):
             parts.append(part)
             if sum(map(len, parts)) > 2 * len(parts[0]):
                 parts = [self._merged(parts, keys)]
-        sizes = self._merged(parts, keys) if parts[1:] else parts[0]
-        text = [key for key in keys if sizes[key].dtype == pl.String]
+        found = self._merged(parts, keys) if parts[1:] else parts[0]
+        text = [key for key in keys if found[key].dtype == pl.String]
         if any(partition.is_csv for partition in self.partitions):
-            sizes = self._merged([sizes.with_columns(typed_keys(sizes[k]) for k in text)], keys)
+            found = self._merged([found.with_columns(typed_keys(found[k]) for k in text)], keys)
         if any(partition.is_text for partition in self.partitions):
-            for key in (key for key in text if sizes[key].dtype == pl.String):
-                require_one_normal_form(keys[key], sizes[key])
-        sizes = sizes.sort(list(keys))
-        return pl.DataFrame(dict(zip(by, sizes.get_columns(), strict=False))), sizes["rows"]
+            for key in (key for key in text if found[key].dtype == pl.String):
+                require_one_normal_form(keys[key], found[key])
+        found = found.sort(list(keys))
+        return pl.DataFrame(dict(zip(by, found.get_columns(), strict=True)))
 
     def _merged(self, parts: list[pl.DataFrame], keys: Mapping[str, str]) -> pl.DataFrame:
         has_text = any(partition.is_csv for partition in self.partitions)
@@ -165,8 +185,7 @@ class Table:
             key: pl.concat(in_one_type(name, [part[key] for part in parts], has_text=has_text))
             for key, name in keys.items()
         }
-        sizes = pl.DataFrame(columns | {"rows": pl.concat([part["rows"] for part in parts])})
-        return sizes.group_by(list(keys)).agg(pl.col("rows").sum())
+        return pl.DataFrame(columns).unique()
 
 
 def _described(thorough: bool, partition: Partition) -> tuple[Partition, Description]:
@@ -177,17 +196,16 @@ def _height(partition: Partition) -> int:
     return int(partition.read(lambda frame: frame.select(pl.len()).collect()).item())
 
 
-def _group_sizes(operation: str, by: list[str], partition: Partition) -> pl.DataFrame:
-    def count(frame: pl.LazyFrame) -> pl.DataFrame:
+def _keys_in(operation: str, by: list[str], partition: Partition) -> pl.DataFrame:
+    def distinct(frame: pl.LazyFrame) -> pl.DataFrame:
         schema = frame.collect_schema()
         require_columns(operation, schema, by)
         types = {str(i): key_type(name, schema[name]) for i, name in enumerate(by)}
         keys = [column(name).alias(str(i)) for i, name in enumerate(by)]
-        sizes = frame.group_by(keys).agg(rows=pl.len().cast(pl.Int64))
-        return sizes.cast(pl.Schema(types)).collect()
+        return frame.select(keys).unique().cast(pl.Schema(types)).collect()
 
     own = partition.format if isinstance(partition, FilePartition) else None
     given = own.given_types if isinstance(own, CsvFormat) else {}
     return partition.read(
-        count, [name for name in by if name in given and given[name].is_numeric()]
+        distinct, [name for name in by if name in given and given[name].is_numeric()]
     )

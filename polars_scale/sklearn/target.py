@@ -20,8 +20,8 @@ from sklearn.utils.validation import (
 )
 
 from polars_scale.bridge.selectors import columns_read, key_names, require_columns, resolve
-from polars_scale.fitted.fit import fit, flattened
-from polars_scale.fitted.steps import Step
+from polars_scale.fitted.fit import fit
+from polars_scale.fitted.steps import Step, flattened
 from polars_scale.sklearn import from_pandas
 
 _NAME = "ScaledTargetRegressor"
@@ -75,7 +75,7 @@ class ScaledTargetRegressor(MetaEstimatorMixin, RegressorMixin, BaseEstimator): 
         validate_data(self, X, y, skip_check_array=True)
         values = check_array(y, ensure_2d=False, input_name="y")
         check_consistent_length(X, values)
-        steps = flattened((self.steps,))
+        steps = flattened("fit", (self.steps,))
         self._targets = _target_names(y, values, steps, self._features)
         targets = self._as_targets(values)
         steps = [

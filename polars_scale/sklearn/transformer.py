@@ -12,9 +12,9 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from polars_scale.bridge.selectors import columns_read, key_names
-from polars_scale.fitted.fit import fit, flattened
+from polars_scale.fitted.fit import fit
 from polars_scale.fitted.plan import chosen_columns
-from polars_scale.fitted.steps import Step
+from polars_scale.fitted.steps import Step, flattened
 from polars_scale.sklearn import from_pandas
 
 _WEIGHTS = "polars_scale sample_weight"
@@ -55,7 +55,7 @@ class ScaleTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn the steps. `y` is not used, and `sample_weight` is the `weights` of `ps.fit`."""
-        X, steps = self._validated(X, reset=True), flattened((self.steps,))
+        X, steps = self._validated(X, reset=True), flattened("fit", (self.steps,))
         if from_pandas.is_pandas(
             X
         ):  # Selectors see the types alone, so only what they pick is converted.

@@ -15,7 +15,8 @@ from polars_scale.formula import graph
 from polars_scale.formula.numpy_backend import CheckError
 from polars_scale.formula.operations import GROUP, CoefficientName, Value, named
 from polars_scale.kernels import buffers
-from polars_scale.kernels.rows import Array, Group, Rows
+from polars_scale.kernels.grouping import Grouping
+from polars_scale.kernels.rows import Array, Rows
 from polars_scale.kernels.segments import Segments
 from polars_scale.kernels.threads import BLOCK, QUICK_BLOCK, blocks, in_parallel
 from polars_scale.transforms.base import Statistics, Transform
@@ -132,10 +133,12 @@ class Chain:
         outputs = graph.rewritten([*self._formula.values, *self._formula.lost], bind)
         return outputs[: len(self.names)], outputs[len(self.names) :]
 
-    def apply(self, inputs: Sequence[pl.Series], group: Group | Segments = 0) -> list[pl.Series]:
+    def apply(
+        self, inputs: Sequence[pl.Series], group: Grouping | Segments | None = None
+    ) -> list[pl.Series]:
         """The results for some columns, with no names.
 
-        `group` is each row's group, or the only column itself in consecutive groups.
+        `group` has each row's group, or is the only column itself in consecutive groups.
         """
         given = inputs = [columns.unnamed(series) for series in inputs]
         if self.is_nested:
@@ -164,7 +167,7 @@ class Chain:
         return outputs
 
     def _on_arrays(
-        self, inputs: Sequence[pl.Series], group: Group | Segments
+        self, inputs: Sequence[pl.Series], group: Grouping | Segments | None
     ) -> tuple[list[Array], list[Array | None]]:
         """Each result and its mask of nulls, computed in blocks that fit the cache."""
         program, height = self._formula.program, len(inputs[0])
@@ -178,10 +181,7 @@ class Chain:
 
         def fill(block: slice) -> None:
             own = {name: None if array is None else array[block] for name, array in arrays.items()}
-            if isinstance(group, Segments):
-                rows: Group = group.groups_in(block)
-            else:
-                rows = group[block] if isinstance(group, np.ndarray) else group
+            rows = 0 if group is None else group.groups_in(block)
             lost = self._on_block(own, rows, [result[block] for result in results])
             for place, mask in enumerate(lost):
                 if mask is not None:
