@@ -1,6 +1,7 @@
 """Polars columns as Float64 arrays, and back."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import accumulate, groupby, pairwise
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from polars_scale.errors import DataError
 from polars_scale.kernels.noise import NOISE
 from polars_scale.kernels.rows import Array
 from polars_scale.kernels.segments import Segments
+from polars_scale.kernels.threads import blocks
 
 DataType = pl.DataType | DataTypeClass
 
@@ -20,6 +22,8 @@ _PRECISIONS: dict[type, type[np.floating[Any]]] = {
     pl.Float16: np.float16,
 }
 _WIDE = {pl.Int64, pl.UInt64, pl.Int128, pl.UInt128}
+_IN_NUMPY = {pl.Float64, pl.Float32, pl.Int64, pl.Int32, pl.Int16, pl.Int8}
+_FEW_COLUMNS = 32
 _FLOAT32, _FLOAT64 = pl.Float32(), pl.Float64()
 
 
@@ -58,21 +62,69 @@ def unnamed(series: pl.Series) -> pl.Series:
     return series.alias("") if series.name else series
 
 
+def runs_of_one_type(
+    names: list[str], types: Sequence[pl.DataType]
+) -> list[tuple[list[str], pl.DataType]]:
+    """Neighbouring columns that share a type, and that type."""
+    # A type's class is the quicker key, where that says it all.
+    kinds = [type(dtype) if type(dtype) in _IN_NUMPY else dtype for dtype in types]
+    ends = accumulate((len(list(run)) for _, run in groupby(kinds)), initial=0)
+    return [(names[start:end], types[start]) for start, end in pairwise(ends)]
+
+
 def frame_of(columns: Iterable[pl.Series]) -> pl.DataFrame:
     """Columns side by side. `pl.DataFrame` is slower, and renames a column with an empty name."""
     first, *others = columns
     return first.to_frame().hstack(others)
 
 
-def end_to_end(parts: list[pl.Series]) -> pl.Series:
-    """Columns as one long one, in Float64 if their types differ."""
-    joined = parts[0].alias("")
-    try:
-        for part in parts[1:]:
-            joined.append(part)
-    except pl.exceptions.SchemaError:
-        return end_to_end([part.cast(pl.Float64) for part in parts])
+def side_by_side(frames: list[pl.DataFrame], order: list[str]) -> pl.DataFrame:
+    """The columns of some frames in the given order, with no Python object for each column."""
+    joined = pl.concat(frames, how="horizontal") if frames[1:] else frames[0]
+    return picked(joined, order)
+
+
+def picked(frame: pl.DataFrame, names: list[str]) -> pl.DataFrame:
+    """The columns of exactly these names."""
+    return frame if frame.width == len(names) and frame.columns == names else frame[names]
+
+
+def with_replaced(frame: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
+    """The frame with new columns, each in the place of any that has its name."""
+    names, added = frame.columns, new.columns
+    if names == added:
+        return new
+    replaced = set(added)
+    kept = [name for name in names if name not in replaced]
+    return side_by_side([frame[kept], new] if kept else [new], list(dict.fromkeys(names + added)))
+
+
+def end_to_end(frame: pl.DataFrame) -> pl.Series:
+    """Columns of one type as one long one."""
+    if frame.width > _FEW_COLUMNS and type(frame.to_series().dtype) in _IN_NUMPY:
+        values = frame.to_numpy(order="fortran").ravel("F")
+        if not np.isnan(values.min(initial=0)):  # NaN may stand for null.
+            return pl.Series(values)
+    joined, *others = frame.get_columns()
+    for other in others:
+        joined.append(other)
     return joined
+
+
+def cut_into(series: pl.Series, names: list[str]) -> list[pl.DataFrame]:
+    """The inverse of `end_to_end`, without a copy.
+
+    Each frame has a few hundred columns, so that their Python objects are freed before the garbage
+    collector counts them as long-lived, and searches the whole heap.
+    """
+    height = len(series) // len(names)
+    return [
+        frame_of(
+            series.slice(place * height, height).alias(name)
+            for place, name in enumerate(names[block], block.start)
+        )
+        for block in blocks(len(names), 256)
+    ]
 
 
 def to_floats(series: pl.Series) -> Array:

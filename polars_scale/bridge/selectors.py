@@ -30,8 +30,8 @@ def listed(columns: Columns) -> list[str | pl.Expr]:
 
 def require_columns(operation: str, present: Collection[str], needed: Iterable[str]) -> None:
     """Name all the missing columns in one error."""
-    present = dict.fromkeys(present)
-    if missing := [name for name in dict.fromkeys(needed) if name not in present]:
+    present = present if isinstance(present, Mapping) else dict.fromkeys(present)
+    if missing := list(dict.fromkeys(name for name in needed if name not in present)):
         found = [*map(repr, list(present)[:20]), *["..."] * (len(present) > 20)]
         raise MissingColumnsError(
             f"{operation}: missing column{'s' * (len(missing) > 1)} "

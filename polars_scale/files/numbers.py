@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 import polars as pl
 
-from polars_scale.bridge.columns import end_to_end
 from polars_scale.errors import DataError
 
 MISSING_MARKERS = ["", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "<NA>", "\\N"]
@@ -71,7 +70,7 @@ def parse_columns(notations: Mapping[str, Notation], rows: pl.DataFrame) -> pl.D
     for name, notation in notations.items():
         alike[notation, data[name].dtype].append(name)
     for (notation, dtype), names in alike.items():
-        cells = end_to_end([data[name] for name in names])
+        cells = pl.concat([data[name] for name in names]).alias("")
         numbers = _parsed(cells, notation, names) if dtype == pl.String else cells
         if notation.markers and notation.dtype.is_numeric():
             numbers = numbers.set(_is_marker(numbers, notation), None)

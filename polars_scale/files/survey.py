@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from polars_scale.bridge.columns import end_to_end
 from polars_scale.files.numbers import digits_pattern, has_words, is_missing, take_apart
 from polars_scale.kernels.rows import Array
 from polars_scale.kernels.threads import blocks, in_parallel
@@ -148,7 +147,7 @@ def survey_columns(
     parts = [names[block] for names in alike.values() for block in blocks(len(names), width)]
 
     def survey(names: list[str]) -> list[Survey]:
-        cells = end_to_end([data[name] for name in names]).rechunk()
+        cells = pl.concat([data[name] for name in names], rechunk=True).alias("")
         return _survey(cells, len(names), markers[names[0]])
 
     results = zip(parts, in_parallel(survey, parts), strict=True)

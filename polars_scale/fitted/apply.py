@@ -8,11 +8,12 @@ from typing import NamedTuple
 import polars as pl
 import polars.selectors as cs
 
+from polars_scale.bridge.columns import picked, with_replaced
 from polars_scale.bridge.expressions import column
 from polars_scale.bridge.selectors import key_names, one_column
 from polars_scale.bridge.unstable import needs_other_rows
 from polars_scale.files.keys import key_type
-from polars_scale.fitted.eager import with_results
+from polars_scale.fitted.eager import scale_columns
 from polars_scale.fitted.plan import Planned, chosen_columns, fit_plan, plan_steps
 from polars_scale.fitted.routes import Route, require_new_names
 from polars_scale.fitted.steps import Frame, Step
@@ -33,14 +34,18 @@ def apply_steps(
     job: _Job = _Job.of(schema, steps, by, suffix)
     source = frame.with_columns(**job.training) if job.training else frame
     inputs = [*job.outputs, *job.keys, *job.training]
-    replaced = cs.by_name([] if suffix else job.outputs)
-    order = list(dict.fromkeys([*schema, *job.results]))
-    if isinstance(source, pl.DataFrame):
-        return source.drop(replaced).hstack(job.run(source[inputs]))[order]
+    if isinstance(frame, pl.DataFrame):
+        return with_replaced(frame, job.run(picked(source, inputs)))
     # A kernel on one struct gets all rows at once, and the query still reads no other columns.
     packed = pl.struct(cs.by_name(inputs)).map_batches(job.on_struct, pl.Struct(job.results))
-    source = source.with_columns(packed.alias(_RESULTS)).drop(replaced)
-    return source.unnest(_RESULTS).select(cs.by_name(order))
+    kept = cs.by_name([name for name in schema if name not in job.results])
+    order = cs.by_name(dict.fromkeys([*schema, *job.results]))
+    return (
+        source.with_columns(packed.alias(_RESULTS))
+        .select(kept, _RESULTS)
+        .unnest(_RESULTS)
+        .select(order)
+    )
 
 
 class _Job(NamedTuple):
@@ -77,10 +82,10 @@ class _Job(NamedTuple):
         if self.keys and frame.height:
             index, grouping = numbered([frame.get_column(name) for name in self.keys])
             groupings[index] = grouping.in_order_of_runs()
-        frame = frame.drop(cs.by_name(self.keys)).rechunk()
+        frame = picked(frame, [*self.outputs, *self.training]).rechunk()
         for stage in self.stages:
             frame = _after_stage(stage, frame, groupings)
-        results = frame[self.outputs]
+        results = picked(frame, self.outputs)
         results.columns = list(self.results)
         return results
 
@@ -92,11 +97,12 @@ def _after_stage(
     if grouping and (large := [s for s in stage if _outgrows(s, grouping, frame.height)]):
         frame = _as_expressions(large, frame, grouping)
         stage = [item for item in stage if item not in large]
+    schema = pl.Schema()  # It serves only to expand selectors, and to parse files.
     table = Table("apply", frame, progress=False)
     table.groupings = groupings
-    fitted = fit_plan(stage, table, index, frame.schema)
+    fitted = fit_plan(stage, table, index, schema)
     route = Route(fitted, [name for item in stage for name in item.columns])
-    return with_results(route, None, "", frame, grouping) if stage else frame
+    return with_replaced(frame, scale_columns(route, None, frame, grouping)) if stage else frame
 
 
 def _with_training_columns(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -10,7 +10,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from polars_scale.bridge.columns import end_to_end, frame_of
+from polars_scale.bridge.columns import (
+    cut_into,
+    end_to_end,
+    frame_of,
+    picked,
+    side_by_side,
+    with_replaced,
+)
 from polars_scale.bridge.expressions import column, fallible, flatten, per_row, regroup
 from polars_scale.bridge.unstable import Typed, with_types
 from polars_scale.errors import DataError
@@ -23,55 +30,6 @@ from polars_scale.transforms.chain import Chain
 SHORT = 10_000
 """Columns of up to so many rows cost less as one long column, each of them a group of it."""
 
-Columns = Mapping[str, pl.Series]
-
-
-def scale_columns(
-    route: Route,
-    groups: Groups | None,
-    data: Columns,
-    types: Mapping[str, pl.DataType],
-    group: Grouping | None,
-) -> dict[str, pl.Series]:
-    """The route's outputs, with no names, given each row's group."""
-    schema = {name: types[name] for name in route.inputs}
-    rules = rules_of(groups)
-    if len(schema) > 1 and len(data[route.inputs[0]]) <= SHORT:
-        # On an error, retry each column by itself, so that the message can name it.
-        with suppress(DataError):
-            stacks = route.cached("stacks", schema, partial(_stacks, route, schema, rules))
-            return {
-                name: result
-                for names, chain in stacks
-                for name, result in zip(names, _apply(chain, names, data, group), strict=True)
-            }
-    chains = route.cached("chains", schema, partial(route.chains, schema, **rules))
-    results = in_parallel(lambda chain: _apply(chain, chain.names, data, group), chains)
-    return {
-        name: result
-        for chain, own in zip(chains, results, strict=True)
-        for name, result in zip(chain.names, own, strict=True)
-    }
-
-
-def _stacks(
-    route: Route, schema: dict[str, pl.DataType], rules: dict[str, object]
-) -> list[tuple[list[str], Chain]]:
-    stacks = [(names, route.stack(names, schema, **rules)) for names in route.alike(schema)]
-    return stacks + [(chain.names, chain) for chain in route.tied_chains(schema, **rules)]
-
-
-def _apply(
-    chain: Chain, names: list[str], data: Columns, group: Grouping | None
-) -> list[pl.Series]:
-    inputs = [data[name] for name in names]
-    if len(names) == len(chain.names):
-        return chain.apply(inputs, group)
-    height, size = len(inputs[0]), chain.n_groups // len(names)
-    group = (group or Grouping.whole(height)).stacked(len(names), size) if size else None
-    (result,) = chain.apply([end_to_end(inputs)], group)
-    return [result.slice(place * height, height) for place in range(len(names))]
-
 
 def transform_frame(
     route: Route,
@@ -81,20 +39,54 @@ def transform_frame(
     as_text: Collection[str] = (),
 ) -> pl.DataFrame:
     """The frame with the route's outputs. The keys in `as_text` are a file's text."""
-    route.require(dict.fromkeys(frame.columns), groups.by if groups else [], suffix)
+    route.require(frame.columns, groups.by if groups else [], suffix)
     keys = [frame.get_column(name) for name in groups.by] if groups else []
-    return with_results(route, groups, suffix, frame, groups and groups.find(keys, as_text=as_text))
+    results = scale_columns(route, groups, frame, groups and groups.find(keys, as_text=as_text))
+    if suffix:
+        results.columns = [name + suffix for name in route.outputs]
+    return with_replaced(frame, results)
 
 
-def with_results(
-    route: Route, groups: Groups | None, suffix: str, frame: pl.DataFrame, group: Grouping | None
+def scale_columns(
+    route: Route, groups: Groups | None, frame: pl.DataFrame, group: Grouping | None
 ) -> pl.DataFrame:
-    """`transform_frame`, given each row's group."""
-    names = frame.columns
-    data = dict(zip(names, frame.get_columns(), strict=True))
-    scaled = scale_columns(route, groups, data, dict(zip(names, frame.dtypes, strict=True)), group)
-    data |= {name + suffix: scaled[name].alias(name + suffix) for name in route.outputs}
-    return frame_of(data.values())
+    """The outputs that the route scales, given each row's group."""
+    frame, rules = picked(frame, route.inputs), rules_of(groups)
+    types = frame.dtypes
+    if len(types) > 1 and frame.height <= SHORT:
+        # On an error, retry each column by itself, so that the message can name it.
+        with suppress(DataError):
+            stacks = route.cached("stacks", types, partial(_stacks, route, types, rules))
+            parts = [part for stack in stacks for part in _of_stack(*stack, frame, group)]
+            return side_by_side(parts, route.scaled)
+    schema = dict(zip(route.inputs, types, strict=True))
+    chains = route.cached("chains", types, partial(route.chains, schema, **rules))
+    parts = in_parallel(lambda chain: _of_chain(chain, frame, group), chains)
+    return side_by_side(parts, route.scaled)
+
+
+def _stacks(
+    route: Route, types: list[pl.DataType], rules: dict[str, object]
+) -> list[tuple[list[str], Chain]]:
+    schema = dict(zip(route.inputs, types, strict=True))
+    stacks = [(names, route.stack(names, schema, **rules)) for names in route.alike(types)]
+    return stacks + [(chain.names, chain) for chain in route.tied_chains(schema, **rules)]
+
+
+def _of_chain(chain: Chain, frame: pl.DataFrame, group: Grouping | None) -> pl.DataFrame:
+    results = chain.apply([frame.get_column(name) for name in chain.names], group)
+    return frame_of(map(pl.Series.alias, results, chain.names))
+
+
+def _of_stack(
+    names: list[str], chain: Chain, frame: pl.DataFrame, group: Grouping | None
+) -> list[pl.DataFrame]:
+    if len(names) == len(chain.names):
+        return [_of_chain(chain, frame, group)]
+    size = chain.n_groups // len(names)
+    group = (group or Grouping.whole(frame.height)).stacked(len(names), size) if size else None
+    (result,) = chain.apply([end_to_end(picked(frame, names))], group)
+    return cut_into(result, names)
 
 
 def as_expression(route: Route, groups: Groups | None, values: pl.Expr | None) -> pl.Expr:

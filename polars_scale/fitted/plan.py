@@ -6,13 +6,22 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache, partial
-from itertools import accumulate, groupby, islice, pairwise
+from itertools import accumulate, chain, islice, pairwise
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from polars_scale.bridge.columns import is_number, to_floats, training_arrays, unnamed
+from polars_scale.bridge.columns import (
+    end_to_end,
+    is_number,
+    picked,
+    runs_of_one_type,
+    to_floats,
+    training_arrays,
+    unnamed,
+    with_replaced,
+)
 from polars_scale.bridge.selectors import (
     columns_read,
     key_names,
@@ -31,7 +40,7 @@ from polars_scale.scheduler.passes import Stream, learn
 from polars_scale.scheduler.table import Table
 from polars_scale.statistics.running import Running
 from polars_scale.statistics.sample import Task
-from polars_scale.transforms.base import Statistics
+from polars_scale.transforms.base import Statistics, Transform
 from polars_scale.transforms.learning import concatenated, of_groups
 from polars_scale.transforms.query import check_role
 
@@ -44,7 +53,8 @@ class Planned(NamedTuple):
 
     step: Step
     columns: list[str]
-    types: list[pl.DataType]
+    runs: list[list[str]]
+    """The columns, with neighbours of one type together."""
     vector: list[str]
     wave: int
     held_out: dict[str, list[Step]]
@@ -103,18 +113,19 @@ def plan_steps(
     steps: list[Step], schema: pl.Schema, keys: list[str], skipped: list[str]
 ) -> tuple[list[Planned], dict[str, pl.DataType]]:
     """Resolve the columns, check every type, and order the work. Also gives the final types."""
-    types, plan = dict(schema), []
-    ready_at: dict[str, int] = {}
+    types, plan = dict(schema.items()), []
+    ready_at = dict.fromkeys(types, 0)
     measured: set[str] = set()
     shaped: set[str] = set()  # Those, and the columns that a row norm has mixed with them.
     given: dict[str, list[pl.Expr]] = defaultdict(list)
     holding_out: dict[str, list[Step]] = {}
     chosen = chosen_columns(steps, schema, keys, skipped)
-    n_steps = Counter(name for names in chosen for name in names)
+    chained = {name for name, n in Counter(chain(*chosen)).items() if n > 1} if steps[1:] else set()
     for step, names in zip(steps, chosen, strict=True):
         transform, fit_on = step.transform, step.training.get("fit_on")
-        vector = transform.vector_of({name: types[name] for name in names})
-        wave = max(ready_at.get(name, 0) for name in names)
+        own_types = [types[name] for name in names]
+        vector = transform.vector_of(dict(zip(names, own_types, strict=True)))
+        wave = max(map(ready_at.__getitem__, names))
         held_out = {
             name: [
                 earlier
@@ -125,8 +136,7 @@ def plan_steps(
             if name in holding_out
         }
         keeps_ends = bool(transform.statistic_names) and (
-            transform.keeps_ends
-            or any(n_steps[name] > 1 and name not in measured for name in names)
+            transform.keeps_ends or bool(chained.intersection(names) - measured)
         )
         can_update = bool(
             transform.statistic_names and transform.summary_kind
@@ -137,16 +147,14 @@ def plan_steps(
         if transform.statistic_names:
             measured.update(names)
             training = {role: _number(expr, given[role]) for role, expr in step.training.items()}
-        own_types = [types[name] for name in names]
+        typed_runs = runs_of_one_type(names, own_types)
+        runs = [run for run, _ in typed_runs]
         plan.append(
-            Planned(
-                step, names, own_types, vector, wave, held_out, keeps_ends, can_update, training
-            )
+            Planned(step, names, runs, vector, wave, held_out, keeps_ends, can_update, training)
         )
-        after = {name: transform.scaled_type(name, types[name]) for name in vector}
-        types |= {
-            name: after.get(name) or transform.output_type(name, types[name]) for name in names
-        }
+        for run, dtype in typed_runs:
+            type_after = transform.scaled_type if run[0] in vector else transform.output_type
+            types |= dict.fromkeys(run, type_after(run[0], dtype))
         ready_at |= dict.fromkeys(names, wave + bool(transform.statistic_names))
         if transform.learns and fit_on is not None:
             holding_out |= {name: [step] for name in names}
@@ -218,12 +226,12 @@ def _learn_wave(
     together: bool,
 ) -> list[tuple[Statistics, Running]]:
     """With `together`, neighbouring columns of one type are learned as groups of one stream."""
-    runs = [_runs(item) if together else [[name] for name in item.columns] for item in items]
+    runs = [item.runs if together else [[name] for name in item.columns] for item in items]
     earlier = (step for item in items for steps in item.held_out.values() for step in steps)
     steps = dict.fromkeys([*(item.step for item in items), *earlier])
     training = columns_read((e for step in steps for e in step.training.values()), schema)
-    columns = list(dict.fromkeys([*training, *(name for route in routes for name in route.inputs)]))
-    numbers = [name for name in columns if is_number(schema[name])]
+    columns = list(dict.fromkeys(chain(training, *(route.inputs for route in routes))))
+    numbers = [name for name in columns if is_number(schema[name])] if table.files else []
     parts = list(zip(items, routes, runs, strict=True))
     tasks: list[Task] = []
     n_groups = index.n_groups if index else 1
@@ -234,14 +242,10 @@ def _learn_wave(
             so_far = of_groups(running, slice(*entries))
             tasks.append(Learner(item.step.transform, run[0], *options, so_far).learn)
     widths = [len(run) for own in runs for run in own]
-    results = iter(learn(table, index, _Reader(columns, numbers, parts), tasks, widths))
+    reader = _Reader(columns, numbers, parts, types_may_change=table.in_memory is None)
+    results = iter(learn(table, index, reader, tasks, widths))
     by_step = (zip(*islice(results, len(own)), strict=True) for own in runs)
     return [(concatenated(learned), concatenated(running)) for learned, running in by_step]
-
-
-def _runs(item: Planned) -> list[list[str]]:
-    pairs = groupby(zip(item.columns, item.types, strict=True), key=lambda pair: pair[1])
-    return [[name for name, _ in run] for _, run in pairs]
 
 
 class _Reader(NamedTuple):
@@ -250,11 +254,10 @@ class _Reader(NamedTuple):
     columns: list[str]
     numbers: list[str]
     parts: list[tuple[Planned, Route, list[list[str]]]]
+    types_may_change: bool
 
     def streams(self, batch: pl.DataFrame, group: Grouping | None) -> list[Stream]:
-        streams, source = [], dict(zip(batch.columns, batch.get_columns(), strict=True))
-
-        types = dict(zip(source, batch.dtypes, strict=True))
+        streams = []
 
         @cache
         def rows_of(step: Step) -> dict[str, pl.Series]:
@@ -265,23 +268,34 @@ class _Reader(NamedTuple):
 
         for item, route, runs in self.parts:
             step = item.step
-            data = source | (
-                scale_columns(route, None, source, types, group) if route.steps else {}
-            )
-            for name in item.columns:
-                step.transform.output_type(name, data[name].dtype)  # A later partition may differ.
-                for earlier in item.held_out.get(name, ()):
-                    if _leaks(data[name], rows_of(earlier)["fit_on"], **rows_of(step)):
+            data = batch
+            if route.steps:
+                data = with_replaced(batch, scale_columns(route, None, batch, group))
+            for name, holding_out in item.held_out.items():
+                for earlier in holding_out:
+                    if _leaks(data.get_column(name), rows_of(earlier)["fit_on"], **rows_of(step)):
                         raise DataError(
                             f"{step.transform.name}: it would learn from rows of column {name!r} "
                             f"that {earlier.transform.name} holds out; give every step the same "
                             "rows, with the fit_on= of ps.fit or apply"
                         )
-            streams += [
-                Stream(step.transform.name, run[0], [data[name] for name in run], **rows_of(step))
-                for run in runs
-            ]
+            for run in runs:
+                own = picked(data, run)
+                values = end_to_end(
+                    _in_one_type(step.transform, own) if self.types_may_change else own
+                )
+                streams.append(
+                    Stream(step.transform.name, run[0], values, len(run), **rows_of(step))
+                )
         return streams
+
+
+def _in_one_type(transform: Transform, frame: pl.DataFrame) -> pl.DataFrame:
+    """Check the types of a later partition, and cast its columns if they differ."""
+    runs = runs_of_one_type(frame.columns, frame.dtypes)
+    for names, dtype in runs:
+        transform.output_type(names[0], dtype)
+    return frame.cast(pl.Float64) if runs[1:] else frame
 
 
 def _leaks(values: pl.Series, allowed: pl.Series, **rows: pl.Series) -> bool:

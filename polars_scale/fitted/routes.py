@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from itertools import groupby
 from typing import Any, TypeVar, cast
 
 import polars as pl
 
+from polars_scale.bridge.columns import runs_of_one_type
 from polars_scale.bridge.selectors import require_columns
 from polars_scale.errors import DataError
 from polars_scale.fitted.outside import fitted_ends, with_policy
@@ -22,8 +24,9 @@ class NotInvertibleError(DataError, ValueError):
 
 def require_new_names(present: Collection[str], outputs: list[str], suffix: str) -> None:
     """Refuse a suffix that gives a result the name of a column."""
+    taken = set(present) if suffix else ()
     for name in outputs if suffix else ():
-        if name + suffix in present:
+        if name + suffix in taken:
             raise DataError(f"column {name + suffix!r} already exists; use another suffix")
 
 
@@ -45,7 +48,7 @@ class Route:
         for step in reversed(steps):
             if any(name in needed for name in step.vector):
                 needed.update(dict.fromkeys(step.vector))
-            if names := [name for name in needed if name in step.places]:
+            if names := [name for name in step.columns if name in needed]:
                 self.steps.append((step, names))
                 if inverse and not step.transform.invertible:
                     raise NotInvertibleError(
@@ -57,30 +60,32 @@ class Route:
         self.inputs = list(needed)
         """The outputs, and then the other columns of their row norms."""
         self.uses_statistics = any(step.statistics for step, _ in self.steps)
-        self._steps_of: dict[str, list[FittedStep]] = {name: [] for name in needed}
+        self._steps_of: dict[str, tuple[FittedStep, ...]] = dict.fromkeys(needed, ())
         for step, names in self.steps:
-            for name in names:
-                self._steps_of[name].append(step)
+            before = [self._steps_of[name] for name in names]
+            after = {own: (*own, step) for own in set(before)}  # Many columns share one tuple.
+            self._steps_of.update(zip(names, map(after.__getitem__, before), strict=True))
+        self.scaled = list(filter(self._steps_of.get, self.outputs))
+        """The outputs that have steps. In a fit, those of later steps may have none yet."""
         tied = {name for step, _ in self.steps for name in step.vector}
-        self.tied = [name for name in needed if name in tied]
+        self.tied = [name for name in needed if name in tied] if tied else []
         """The inputs that row norms tie together."""
-        self._untied = [name for name, own in self._steps_of.items() if own and name not in tied]
         self._cache: dict[str, tuple[Any, Any]] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_cache": {}}
 
-    def cached(self, purpose: str, schema: Mapping[str, Any], build: Callable[[], Built]) -> Built:
+    def cached(self, purpose: str, types: object, build: Callable[[], Built]) -> Built:
         """What `build` gave last time, if that was for the same types."""
         built_for, built = self._cache.get(purpose, (None, None))
-        if built_for != schema:
+        if built_for != types:
             built = build()
-            self._cache[purpose] = schema, built
+            self._cache[purpose] = types, built
         return cast(Built, built)
 
     def require(self, present: Collection[str], keys: list[str], suffix: str) -> None:
         """Refuse data that lacks a column, or that has one with the name of a new one."""
-        if not all(name in present for name in (*self.inputs, *keys)):
+        if present != self.inputs + keys:
             operation = "inverse_transform" if self.inverse else "transform"
             require_columns(operation, present, [*self.inputs, *keys])
         require_new_names(present, self.outputs, suffix)
@@ -103,7 +108,9 @@ class Route:
 
     def chains(self, schema: Mapping[str, pl.DataType], **rules: Any) -> list[Chain]:
         """Independent chains: one for each column, and one for all the `tied` columns."""
-        alone = (self.stack([name], schema, **rules) for name in self._untied)
+        tied = set(self.tied)
+        untied = (name for name, own in self._steps_of.items() if own and name not in tied)
+        alone = (self.stack([name], schema, **rules) for name in untied)
         return [*alone, *self.tied_chains(schema, **rules)]
 
     def tied_chains(self, schema: Mapping[str, pl.DataType], **rules: Any) -> list[Chain]:
@@ -120,13 +127,14 @@ class Route:
             ]
         return [Chain(links, {name: schema[name] for name in places}, **rules)] if links else []
 
-    def alike(self, schema: Mapping[str, pl.DataType]) -> list[list[str]]:
+    def alike(self, types: list[pl.DataType]) -> list[list[str]]:
         """The other inputs, in sets that have one type and pass through the same steps."""
         sets: dict[object, list[str]] = {}
-        for name in self._untied:
-            dtype = schema[name]  # Its class is the quicker key, where that says it all.
-            kind = dtype if vars(dtype) else type(dtype)
-            sets.setdefault((kind, *self._steps_of[name]), []).append(name)
+        steps_of = self._steps_of | dict.fromkeys(self.tied, ())
+        for run, dtype in runs_of_one_type(self.inputs, types):
+            for steps, names in groupby(run, steps_of.__getitem__):
+                if steps:
+                    sets.setdefault((dtype, steps), []).extend(names)
         return list(sets.values())
 
     def stack(self, names: list[str], schema: Mapping[str, pl.DataType], **rules: Any) -> Chain:
@@ -135,5 +143,5 @@ class Route:
         links = with_policy(
             [Link(s.transform, s.statistics_of(names)) for s in steps], self.outside
         )
-        ends = fitted_ends(steps[::-1], names) if self.outside == "clip" else None
+        ends = fitted_ends(list(steps[::-1]), names) if self.outside == "clip" else None
         return Chain(links, {names[0]: schema[names[0]]}, inverse=self.inverse, ends=ends, **rules)

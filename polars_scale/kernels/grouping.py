@@ -9,6 +9,8 @@ import numpy as np
 from polars_scale.kernels.indices import offsets_of, places_by_group, ranges, runs_in
 from polars_scale.kernels.rows import Array, Group, Runs
 
+_SHORT_RUN = 8
+
 
 class Grouping:
     """A group's number for each row or, with `offsets`, for each run of rows.
@@ -54,6 +56,8 @@ class Grouping:
 
     def stacked(self, n_columns: int, n_groups: int) -> Grouping:
         """For columns end to end, where each column has `n_groups` groups of its own."""
+        if self.offsets is not None and self.offsets[-1] < _SHORT_RUN * len(self.numbers):
+            return Grouping(self.each_row, self.n_groups).stacked(n_columns, n_groups)
         numbers = np.add.outer(np.arange(n_columns) * n_groups, self.numbers).ravel()
         offsets = None if self._lengths is None else offsets_of(np.tile(self._lengths, n_columns))
         return Grouping(numbers, n_columns * n_groups, offsets)

@@ -28,7 +28,7 @@ class View(NamedTuple):
 
     def streams(self, batch: pl.DataFrame, group: Grouping | None) -> list[Stream]:
         """The series, to learn from."""
-        return [Stream("plot", "", [series]) for series in self.derive(batch)]
+        return [Stream("plot", "", series) for series in self.derive(batch)]
 
 
 def axes_of(table: Table, view: View, n_cells: int, preferences: Sequence[str]) -> list[Axis]:

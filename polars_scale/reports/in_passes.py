@@ -105,7 +105,7 @@ class _Reader:
         for i, pair in enumerate(inputs):
             term, weight = terms[f"{i} 0"], terms[f"{i} 1"] if pair[1:] else None
             counts = term.is_not_null() if term.has_nulls() else None
-            streams.append(Stream("score", truth, [term], counts, weight))
+            streams.append(Stream("score", truth, term, fit_on=counts, weights=weight))
         return streams
 
 

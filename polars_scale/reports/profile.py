@@ -88,7 +88,7 @@ class _Reader(NamedTuple):
     numbers: list[str]
 
     def streams(self, batch: pl.DataFrame, group: Grouping | None) -> list[Stream]:
-        return [Stream("profile", name, [batch.get_column(name)]) for name in self.columns]
+        return [Stream("profile", name, batch.get_column(name)) for name in self.columns]
 
 
 class _RowCounts(Additive):

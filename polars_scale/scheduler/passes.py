@@ -31,12 +31,13 @@ _BUDGET, _BUDGET_A_COLUMN = 1 << 23, 1 << 21
 class Stream(NamedTuple):
     """A column to learn from, with the rows that count and their weights.
 
-    Several columns may share a stream. Its groups are then those of each column in turn.
+    It may hold `width` columns end to end. Its groups are then those of each column in turn.
     """
 
     operation: str
     name: str
-    values: list[pl.Series]
+    values: pl.Series
+    width: int = 1
     fit_on: pl.Series | None = None
     weights: pl.Series | None = None
 
@@ -113,10 +114,10 @@ class _Batch:
 
     def data(self, stream: int) -> Segments:
         """One stream, without the rows that it does not learn from."""
-        operation, name, values, *training = self._streams[stream]
-        places, width, height = self._places, len(values), len(values[0])
+        operation, name, values, width, *training = self._streams[stream]
+        places, height = self._places, len(values) // width
         offsets = offsets_of(np.tile(self._sizes, width))
-        data = columns.to_segments(columns.end_to_end(values), offsets)
+        data = columns.to_segments(columns.unnamed(values), offsets)
         arrays = columns.training_arrays(*training)
         if places is not None:
             rows = places if width == 1 else np.add.outer(np.arange(width) * height, places).ravel()

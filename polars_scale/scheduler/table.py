@@ -88,6 +88,8 @@ class Table:
         In a text file, a column that is used by name is a number, so a bad cell is an error.
         Expressions and selectors depend on types, so for them every row of text is surveyed.
         """
+        if (frame := self.in_memory) is not None:
+            return frame.schema
         numbers = [item for item in used if isinstance(item, str)]
         items = [*used, *([] if by is None else listed(by))]
         exprs = [item for item in items if isinstance(item, pl.Expr)]
