@@ -76,21 +76,6 @@ def quick_log_ratio(a: Array, b: Any) -> Array:
     return result
 
 
-def log_ratio(a: Array, b: Any, difference: Array) -> Array:
-    """log(a / b), given a - b: accurate when they are close, and when the ratio overflows."""
-    ratio = a / b
-    result: Array = np.log(ratio)
-    low, high = np.fmin.reduce(ratio, initial=1), np.fmax.reduce(ratio, initial=1)
-    lost = difference / b
-    lost -= ratio - 1
-    lost /= np.maximum(ratio, 1, out=ratio)  # far below 1, it would be only noise
-    result += lost
-    if low < 1e-300 or high > 1e300:
-        extreme = np.flatnonzero(~(np.abs(result) < 690) & (ratio == ratio))
-        result[extreme] = np.log(a[extreme]) - np.log(np.broadcast_to(b, a.shape)[extreme])
-    return result
-
-
 def growth(rate: float, x: Array, *, rough: bool = False) -> Array:
     """expm1(rate * x) / rate, for a rate that is not 0.
 

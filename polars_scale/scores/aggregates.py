@@ -78,9 +78,14 @@ class QueryAggregates:
         self.streamed: list[pl.Expr] = []
         self.held: list[pl.Expr] = []
         self._names, self._stand_in = Names(), stand_in
+        self._kinds: dict[str, Callable[[pl.Expr], pl.Expr]] = {}
 
     def of(self, frame: pl.LazyFrame, keys: Sequence[pl.Expr]) -> pl.LazyFrame:
         """The keys and all statistics, with a row for each group."""
+        if not keys and not self.held:
+            # Polars computes what the terms share only once if they are apart from the aggregates.
+            terms = frame.select(self._names.inputs[name][0].alias(name) for name in self._kinds)
+            return terms.select(kind(pl.col(name)) for name, kind in self._kinds.items())
         if not keys:
             return frame.select(self.streamed + self.held)
         result = frame.group_by(keys).agg(self.streamed)
@@ -118,27 +123,29 @@ class QueryAggregates:
 
     def median(self, term: pl.Expr, weight: pl.Expr | None) -> pl.Expr:
         if weight is None:
-            return self._note(self.held, pl.Expr.median, [term], term.median())
+            return self._hold(pl.Expr.median, [term], term.median())
         return self.learned(tasks.median, term, weight)
 
     def learned(self, task: Task, term: pl.Expr, weight: pl.Expr | None) -> pl.Expr:
         inputs = [term] if weight is None else [term, weight]
         statistic = expressions.one_per_group(inputs, partial(_in_memory, task), pl.Float64)
-        return self._note(self.held, task, inputs, statistic)
+        return self._hold(task, inputs, statistic)
 
     def hold(self, statistic: pl.Expr) -> pl.Expr:
         """Add an aggregate expression that needs whole columns."""
-        return self._note(self.held, self.hold, [statistic], statistic)
+        return self._hold(self.hold, [statistic], statistic)
 
     def _record(self, aggregate: Callable[[pl.Expr], pl.Expr], term: pl.Expr) -> pl.Expr:
-        return self._note(self.streamed, aggregate, [term], aggregate(term))
+        name = self._names.of(aggregate, [term])
+        if name not in self._kinds:
+            self._kinds[name] = aggregate
+            self.streamed.append(aggregate(term).alias(name))
+        return self._stand_in(name)
 
-    def _note(
-        self, into: list[pl.Expr], kind: Kind, inputs: list[pl.Expr], statistic: pl.Expr
-    ) -> pl.Expr:
+    def _hold(self, kind: Kind, inputs: list[pl.Expr], statistic: pl.Expr) -> pl.Expr:
         name = self._names.of(kind, inputs)
         if len(self._names.inputs) > len(self.streamed) + len(self.held):
-            into.append(statistic.alias(name))
+            self.held.append(statistic.alias(name))
         return self._stand_in(name)
 
 

@@ -7,6 +7,14 @@ import polars as pl
 from polars_scale.bridge.expressions import raise_if
 
 
+def squares_do_not_fit(truth: str) -> str:
+    """The message for an overflow or underflow."""
+    return (
+        f"the squares of column {truth!r} or of its errors do not fit Float64; "
+        "rescale the truth and the prediction to sizes between 1e-154 and 1e154"
+    )
+
+
 class Checks:
     """Collects what must not hold for one metric of the column `truth`."""
 
@@ -20,11 +28,7 @@ class Checks:
 
     def refuse_squares(self, condition: pl.Expr) -> None:
         """Raise where squares overflowed or underflowed."""
-        self.refuse(
-            condition,
-            f"the squares of column {self._truth!r} or of its errors do not fit Float64; "
-            "rescale the truth and the prediction to sizes between 1e-154 and 1e154",
-        )
+        self.refuse(condition, squares_do_not_fit(self._truth))
 
     def refuse_weighted_sums(self, condition: pl.Expr) -> None:
         """Raise where the weights made a sum overflow or underflow."""

@@ -55,7 +55,7 @@ def mae(pairs: Pairs) -> pl.Expr:
 
 @formula()
 def msle(pairs: Pairs) -> pl.Expr:
-    return pairs.in_range(pairs.mean_loss(losses.squared_log_error, (Above(-1), Above(-1))))
+    return pairs.mean_loss(losses.squared_log_error, (Above(-1), Above(-1)))
 
 
 @formula()
@@ -98,17 +98,18 @@ def max_error(pairs: Pairs) -> pl.Expr:
 
 @formula()
 def mape(pairs: Pairs) -> pl.Expr:
-    return pairs.mean(_share(pairs.error.abs(), pairs.truth.abs()))
+    return pairs.mean((pairs.error / pairs.truth).abs(), where=_is_not_both_zero(pairs))
 
 
 @formula()
 def smape(pairs: Pairs) -> pl.Expr:
-    return 2 * pairs.mean(_share(pairs.error.abs(), pairs.truth.abs() + pairs.prediction.abs()))
+    share = pairs.error.abs() / (pairs.truth.abs() + pairs.prediction.abs())
+    return 2 * pairs.mean(share, where=_is_not_both_zero(pairs))
 
 
 @formula()
 def wape(pairs: Pairs) -> pl.Expr:
-    return _share(mae(pairs), pairs.mean(pairs.truth.abs()))
+    return mae(pairs) / (pairs.mean(pairs.truth.abs()) + (mae(pairs) == 0))
 
 
 @formula()
@@ -118,19 +119,20 @@ def bias(pairs: Pairs) -> pl.Expr:
 
 @formula()
 def pinball(pairs: Pairs, alpha: float = 0.5) -> pl.Expr:
-    return pairs.mean(losses.pinball(alpha, pairs.error))
+    return pairs.mean(_pinball(alpha, pairs.error))
 
 
 @formula()
 def huber(pairs: Pairs, delta: float = 1.0) -> pl.Expr:
-    size = pairs.error.abs()
-    quadratic = size.clip(upper_bound=delta)
-    return pairs.in_range(pairs.mean(quadratic * (size - quadratic * 0.5)))
+    inside = pairs.mean(pairs.error.clip(-delta, delta) ** 2) / 2
+    beyond = pairs.mean((pairs.error.abs() - delta).clip(lower_bound=0))
+    has_errors = pairs.aggregates.sum(pairs.counts & (pairs.truth != pairs.prediction)) > 0
+    return pairs.in_range(inside + delta * beyond, where=has_errors & beyond.is_finite())
 
 
 @formula()
 def log_cosh(pairs: Pairs) -> pl.Expr:
-    return pairs.in_range(pairs.mean_loss(losses.log_cosh))
+    return pairs.mean_loss(losses.log_cosh)
 
 
 @formula()
@@ -148,7 +150,7 @@ def tweedie_deviance(pairs: Pairs, power: float = 0) -> pl.Expr:
     if power == 0:
         return mse(pairs)
     domains = (None if power < 0 else Above(0, closed=power < 2), Above(0))
-    return pairs.in_range(pairs.mean_loss(partial(losses.tweedie_deviance, power), domains))
+    return pairs.mean_loss(partial(losses.tweedie_deviance, power), domains)
 
 
 @formula(is_skill=True, nullable=True)
@@ -204,7 +206,7 @@ def interval_score(pairs: Pairs, level: float) -> pl.Expr:
 
 @formula(reads="quantiles")
 def crps(pairs: Pairs) -> pl.Expr:
-    means = [pairs.mean(losses.pinball(q, error)) for q, error in pairs.errors.items()]
+    means = [pairs.mean(_pinball(q, error)) for q, error in pairs.errors.items()]
     return pl.sum_horizontal(means, ignore_nulls=False) * (2 / len(means))
 
 
@@ -214,9 +216,13 @@ def scaled_crps(pairs: Pairs) -> pl.Expr:
     return crps(pairs) / pl.when(size > 0).then(size)
 
 
-def _share(part: pl.Expr, whole: pl.Expr) -> pl.Expr:
-    """part / whole, where 0 / 0 is 0."""
-    return part / (whole + (part == 0))
+def _pinball(alpha: float, error: pl.Expr) -> pl.Expr:
+    return error * pl.when(error < 0).then(alpha - 1.0).otherwise(float(alpha))
+
+
+def _is_not_both_zero(pairs: Pairs) -> pl.Expr:
+    """In the other rows, a percentage is 0 / 0, which counts as 0."""
+    return (pairs.truth != 0) | (pairs.prediction != 0)
 
 
 def _skill(pairs: Pairs, loss: pl.Expr, baseline: pl.Expr, *, no_baseline: bool = False) -> pl.Expr:

@@ -1,7 +1,7 @@
 """Truths paired with predictions: which rows count, and what happens on bad ones."""
 
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import cached_property
 from math import inf
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from polars_scale.kernels.noise import NOISE
 from polars_scale.scores import integers
 from polars_scale.scores.aggregates import Aggregates
 from polars_scale.scores.checks import Checks
-from polars_scale.scores.numpy_terms import Above, Loss, row_terms
+from polars_scale.scores.numpy_terms import Above, Loss, RowTerms
 from polars_scale.statistics.sample import Task
 
 NAN = float("nan")
@@ -93,10 +93,14 @@ class Pairs:
         present = (_is_present(typed).fill_null(False) for typed in self._predictions.values())
         return self.aggregates.sum(self.known & ~pl.all_horizontal(present))
 
-    def mean(self, term: pl.Expr) -> pl.Expr:
-        """The weighted mean of a term."""
-        if self.weight is None:
+    def mean(self, term: pl.Expr, where: pl.Expr | None = None) -> pl.Expr:
+        """The weighted mean of a term, which counts as 0 outside `where`."""
+        if where is not None:
+            term = pl.when(where).then(term)  # Unlike a 0, a null takes no pass over the values.
+        if self.weight is None and where is None:
             return self.aggregates.mean(self.counted(term), None)
+        if self.weight is None:
+            return self.aggregates.sum(self.counted(term)) / pl.when(self.n > 0).then(self.n)
         # The weight is already null in the rows that do not count.
         mean = self.aggregates.mean(
             self.counted(term) if self._may_be_scalar else term, self.weight
@@ -109,9 +113,12 @@ class Pairs:
     ) -> pl.Expr:
         """The mean of a NumPy row term, given the domains of the truth and the prediction."""
         names = self._truth.name, self._prediction.name
-        on_rows = partial(row_terms, loss, domains, self._metric if self._strict else None, names)
-        inputs = [self.counted(self.truth), self.prediction, *[self.error] * self._is_wide]
-        return self.aggregates.mean(expressions.per_row(inputs, on_rows, pl.Float64), self.weight)
+        on_rows = RowTerms(loss, domains, self._metric, names, self._strict)
+        inputs = [self._unless_nan(self.truth), self.prediction, *[self.error] * self._is_wide]
+        mean = self.aggregates.mean(expressions.per_row(inputs, on_rows, pl.Float64), self.weight)
+        # The terms show their own underflow, unless small weights hide it.
+        is_checked = mean.is_between(0, inf, closed="none") if self.weight is None else None
+        return self.in_range(mean, where=is_checked)
 
     def mean_in_interval(self, term: Callable[[pl.Expr, pl.Expr, pl.Expr], pl.Expr]) -> pl.Expr:
         """The mean of a term of an interval's lower end, the truth and the upper end."""

@@ -1,7 +1,6 @@
 """The statistics that one sum cannot give. Each is learned from a `Sample`, as a scaler's are."""
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -59,11 +58,11 @@ def _squared_deviation(mean: Array, correction: Array, x: Rows) -> Array:
     return np.square(deviation)
 
 
-def _pinball_about(alpha: float, best: Array, truths: Rows) -> Any:
-    return losses.pinball(alpha, truths.minus(best))
+def _pinball_about(alpha: float, best: Array, truths: Rows) -> Array:
+    error = truths.minus(best)
+    return np.asarray(error * (alpha - (error < 0)))
 
 
 def _deviance_about(power: float, mean: Array, correction: Array, truths: Rows) -> Array:
-    prediction = np.broadcast_to(truths.at(mean), truths.values.shape)
     error = truths.minus(mean) - truths.at(correction)
-    return losses.tweedie_deviance(power, truths.values, prediction, error)
+    return losses.tweedie_deviance(power, truths.values, truths.at(mean), error)
