@@ -282,7 +282,8 @@ def trailing_standard(window: int | None) -> Case:
     values = frame["x1"].to_pandas()
     past = values.rolling(window) if window else values.expanding(2)
     ours = x.scale.rolling(window, order_by=None) if window else x.scale.expanding(order_by=None)
-    peers = [Peer("pandas", lambda: (values - past.mean()) / past.std(ddof=0), None, 1e-7)]
+    target = 1.2 if window else 1
+    peers = [Peer("pandas", lambda: (values - past.mean()) / past.std(ddof=0), target, 1e-7)]
     if window:
         bare = (x - x.rolling_mean(window)) / x.rolling_std(window, ddof=0)
         peers.append(Peer("bare formula", lambda: frame.select(bare), None, 1e-7))

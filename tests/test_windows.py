@@ -264,3 +264,29 @@ def test_a_jump_of_one_is_infinite_in_integers_of_any_size_and_after_zeros():
         assert past.standard().to_list() == past.min_max().to_list() == [None, None, 0, math.inf]
     zeros = pl.Series([0, 0, 0, -3]).scale.rolling(2, order_by=None, include_current=False)
     assert zeros.max_abs().to_list() == [None, None, 0, -math.inf]
+
+
+LONG_SERIES = {
+    "an outlier first": lambda noise: np.append(1e9, noise[1:]),
+    "a high level": lambda noise: 1e9 + noise,
+    "a jump": lambda noise: noise + 1e7 * (np.arange(len(noise)) >= 4096),
+    "a trend": lambda noise: np.arange(len(noise)) * 0.1 + noise,
+}
+
+
+@pytest.mark.parametrize("kind", LONG_SERIES)
+def test_a_long_expanding_window_keeps_its_digits(kind):
+    values = LONG_SERIES[kind](np.random.default_rng(0).normal(size=300_000))
+    scaled = pl.Series(values).scale.expanding(order_by=None).standard()
+    for row in (15, 16, 255, 256, 4096, 4097, 20_480, 131_072, 299_999):
+        past = values[: row + 1].astype(np.longdouble)
+        expected = (past[-1] - past.mean()) / past.std()
+        rounding_of_mean = 2e-16 * abs(past.mean()) / past.std()
+        assert scaled[row] == pytest.approx(float(expected), rel=1e-11, abs=rounding_of_mean)
+        shorter = pl.Series(values[: row + 1]).scale.expanding(order_by=None).standard()
+        assert shorter[row] == scaled[row]
+
+
+def test_an_expanding_window_of_one_huge_integer_has_no_spread():
+    values = pl.Series([3**70] * 40, dtype=pl.Int128)
+    assert values.scale.expanding(order_by=None).standard().to_list() == [None] + [0.0] * 39

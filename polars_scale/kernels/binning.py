@@ -50,7 +50,7 @@ def best_clusters(points: Segments, k: int) -> Array:
     def solve(groups: Array) -> None:
         groups = groups[points.lengths[groups] > k]
         if len(groups):
-            values, weight = points.matrix(groups, 0)[0], weights.matrix(groups, 0)[0]
+            values, weight = points.matrix(groups), weights.matrix(groups)
             starts[_cuts(values, weight, points.lengths[groups], k) + points.offsets[groups]] = True
 
     in_parallel(solve, points.similar_groups())

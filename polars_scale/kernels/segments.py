@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from itertools import pairwise
 from typing import Any, cast
 
 import numpy as np
@@ -26,6 +27,23 @@ def _total(term: Term) -> Any:
     if not whole:
         return rest
     return rest + np.add.reduce(np.vecdot(a[:whole].reshape(-1, 512), b[:whole].reshape(-1, 512)))
+
+
+def _windows(array: Array, length: int) -> Array:
+    """A view with a row for each start. NumPy's own `sliding_window_view` is slow to make."""
+    return np.ndarray((len(array) - length + 1, length), array.dtype, array, 0, array.strides * 2)
+
+
+def _sort_rows(inputs: list[Array], outputs: list[Array]) -> None:
+    """Sort each row of the first matrix. Any others follow its order."""
+    if not inputs[1:]:
+        outputs[0][:] = inputs[0]
+        outputs[0].sort()
+        return
+    order = inputs[0].argsort()
+    order += np.arange(0, order.size, order.shape[1])[:, None]
+    for matrix, out in zip(inputs, outputs, strict=True):
+        matrix.take(order, out=out, mode="clip")
 
 
 class Segments:
@@ -258,14 +276,49 @@ class Segments:
             sets += [groups[block] for block in blocks(len(groups), per_set)]
         return sets
 
-    def matrix(self, groups: Array, padding: float) -> tuple[Array, Array, Array]:
-        """Some groups as the rows of a matrix, the cells that hold values, and their sources."""
+    def matrix(self, groups: Array) -> Array:
+        """Some groups as the rows of a matrix, padded with zeros."""
         lengths = self.lengths[groups]
         filled = np.arange(lengths.max()) < lengths[:, None]
-        sources = ranges(self.offsets[groups], lengths)
-        matrix = np.full(filled.shape, padding, float)
-        matrix[filled] = self.values[sources]
-        return matrix, filled, sources
+        matrix = np.zeros(filled.shape)
+        matrix[filled] = self.values[ranges(self.offsets[groups], lengths)]
+        return matrix
+
+    def along_groups(
+        self,
+        kernel: Callable[[list[Array], list[Array]], None],
+        inputs: list[Array],
+        outputs: list[Array],
+    ) -> list[Array]:
+        """Fill `outputs` by a kernel that takes matrices, with a whole group in each row."""
+        inputs = [np.ascontiguousarray(array) for array in inputs]
+
+        def fill(groups: Array) -> None:
+            starts, length = self.offsets[groups], int(self.lengths[groups[0]])
+            if starts[-1] - starts[0] == length * (len(starts) - 1):  # Neighbours need no copy.
+                run = slice(starts[0], starts[-1] + length)
+                kernel(*([a[run].reshape(-1, length) for a in side] for side in (inputs, outputs)))
+                return
+            results = [np.empty((len(starts), length), array.dtype) for array in outputs]
+            kernel([_windows(array, length)[starts] for array in inputs], results)
+            for array, result in zip(outputs, results, strict=True):
+                _windows(array, length)[starts] = result
+
+        in_parallel(fill, self._equal_groups())
+        return outputs
+
+    def _equal_groups(self) -> list[Array]:
+        """The groups that hold values, in sets of one length and at most about a block in all."""
+        order = self.lengths.astype(np.min_scalar_type(self.lengths.max(initial=0))).argsort(
+            kind="stable"
+        )
+        lengths = self.lengths[order]
+        starts = np.flatnonzero(lengths != np.append(0, lengths[:-1])).tolist()
+        return [
+            order[start:end][block]
+            for start, end in pairwise([*starts, len(order)])
+            for block in blocks(end - start, max(1, BLOCK // int(lengths[start])))
+        ]
 
     @property
     def is_sorted(self) -> bool:
@@ -281,35 +334,10 @@ class Segments:
 
     def sort(self) -> None:
         """Work out `sorted` now. The values themselves stay as they are."""
-        values = buffers.empty(len(self.values), self.values.dtype)
-        weights = None if self.weights is None else np.empty_like(self.weights)
-
-        def sort_run(run: slice) -> None:
-            if weights is None or self.weights is None:
-                values[run] = self.values[run]
-                values[run].sort()
-            else:
-                order = self.values[run].argsort()
-                values[run], weights[run] = (
-                    self.values[run].take(order),
-                    self.weights[run].take(order),
-                )
-
-        def sort(groups: Array) -> None:
-            if self.lengths[groups[0]] > 2000 or len(groups) == 1:
-                for start, end in zip(self.offsets[groups], self.offsets[groups + 1], strict=True):
-                    sort_run(slice(start, end))
-                return
-            matrix, filled, sources = self.matrix(groups, np.nan)
-            if weights is None or self.weights is None:
-                matrix.sort()
-                values[sources] = matrix[filled]
-            else:
-                order = (matrix.argsort() + self.offsets[groups, None])[filled]
-                values[sources], weights[sources] = self.values[order], self.weights[order]
-
-        in_parallel(sort, [np.zeros(1, int)] if self.n_groups == 1 else self.similar_groups())
-        self.cache["sorted"] = Segments(values, self.offsets, weights)
+        inputs = [self.values] if self.weights is None else [self.values, self.weights]
+        outputs = [buffers.empty(len(array), array.dtype) for array in inputs]
+        values, *weights = self.along_groups(_sort_rows, inputs, outputs)
+        self.cache["sorted"] = Segments(values, self.offsets, weights[0] if weights else None)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"cache": {}}

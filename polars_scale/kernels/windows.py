@@ -1,24 +1,19 @@
 """Statistics of many ranges of one array. Each depends on the values in its range alone."""
 
-from collections.abc import Callable, Iterator, Sequence
-from itertools import pairwise
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from polars_scale.kernels.indices import ranges
 from polars_scale.kernels.rows import Array
 from polars_scale.kernels.threads import QUICK_BLOCK, blocks, in_parallel
 
 _QUERIES_A_BLOCK = 1 << 14
 _SHORT_RANGE = 160
-_LONG_GROUP = 10_000
 
 Merge = Callable[[Sequence[Array], int | Array, Sequence[Array], int], Sequence[Array]]
 """Joins the summaries of two neighbouring runs, given with their lengths."""
-Join = tuple[Any, int | Array, Any, int]
-"""Merges to make at once: the rows and lengths of the left runs, then those of the right runs."""
 
 
 def fold(leaves: Sequence[Array], merge: Merge, start: Array, length: Array) -> list[Array]:
@@ -47,49 +42,9 @@ def fold(leaves: Sequence[Array], merge: Merge, start: Array, length: Array) -> 
     return totals
 
 
-def scan(leaves: Sequence[Array], merge: Merge, start: Array, length: Array) -> list[Array]:
-    """Like `fold`, for ranges that either share their start or do not overlap.
-
-    This is the Brent-Kung prefix scan, which takes two merges for each value. The order of the
-    merges depends only on a value's place in its group, so later values never change a result.
-    """
-    offsets = groups_of(start, len(leaves[0]))
-    joins = _by_slices if offsets[-1] > _LONG_GROUP * (len(offsets) - 1) else _by_indices
-    totals = [leaf.copy() for leaf in leaves]
-    for earlier, n_earlier, rows, size in joins(offsets):
-        left, right = ([total[part] for total in totals] for part in (earlier, rows))
-        _put(totals, rows, merge(left, n_earlier, right, size))
-    return _taken(totals, start + length - 1)
-
-
 def groups_of(start: Array, n_values: int) -> Array:
     """The offsets of groups that each begin at one of the starts of some ranges."""
     return np.concatenate([start[:1], start[1:][start[1:] != start[:-1]], [n_values]])
-
-
-def _levels(length: int) -> list[tuple[int, int]]:
-    """For each level of the up-sweep and the down-sweep: where its runs start, and their size."""
-    sizes = [1 << bit for bit in range(length.bit_length() - 1)]
-    return [(size, size) for size in sizes] + [(2 * size, size) for size in reversed(sizes)]
-
-
-def _by_slices(offsets: Array) -> Iterator[Join]:
-    """The merges of a scan, one group at a time. Slices are quicker than indices on long groups."""
-    for first, end in pairwise(offsets.tolist()):
-        for skip, size in _levels(end - first):
-            earlier = slice(first + skip - 1, end - size, 2 * size)
-            n_earlier = size if skip == size else np.arange(skip, end - first - size + 1, skip)
-            yield earlier, n_earlier, slice(earlier.start + size, end, 2 * size), size
-
-
-def _by_indices(offsets: Array) -> Iterator[Join]:
-    """The merges of a scan, in all groups at once."""
-    lengths = np.diff(offsets)
-    for skip, size in _levels(int(lengths.max())):
-        n_joins = np.maximum(lengths + size - skip, 0) // (2 * size)
-        before = skip + 2 * size * ranges(np.zeros_like(n_joins), n_joins)
-        earlier = before + np.repeat(offsets[:-1] - 1, n_joins)
-        yield earlier, size if skip == size else before, earlier + size, size
 
 
 def _with_next(

@@ -110,13 +110,14 @@ class _Batch:
             is_known = (numbers := grouping.each_row) < grouping.n_groups
             frame, grouping = frame.filter(is_known), Grouping(numbers[is_known], grouping.n_groups)
         self._streams = reader.streams(frame, grouping)
-        self._places, self._sizes = grouping.layout if grouping else (None, None)
+        self._layout = grouping.layout if grouping else None
 
     def data(self, stream: int) -> Segments:
         """One stream, without the rows that it does not learn from."""
         operation, name, values, width, *training = self._streams[stream]
-        places, height = self._places, len(values) // width
-        offsets = offsets_of(np.tile(height if self._sizes is None else self._sizes, width))
+        height = len(values) // width
+        places, sizes = self._layout or Grouping.whole(height).layout
+        offsets = offsets_of(np.tile(sizes, width))
         data = columns.to_segments(columns.unnamed(values), offsets)
         arrays = columns.training_arrays(*training)
         if places is not None:

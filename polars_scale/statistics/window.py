@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Self
+from threading import Lock
+from typing import Self, TypeVar, cast
 
 import numpy as np
 
-from polars_scale.kernels import windows
+from polars_scale.kernels import prefixes, windows
 from polars_scale.kernels.noise import is_noise
 from polars_scale.kernels.recurrence import Chunks
 from polars_scale.kernels.rows import Array
 from polars_scale.kernels.segments import Segments
 from polars_scale.statistics.requests import Extremes, Moments
 from polars_scale.statistics.sample import BasicSample
+
+Result = TypeVar("Result")
 
 _TINY, _HUGE = 1e-140, 1e140
 """Between these sizes, a sum of squares neither underflows nor overflows."""
@@ -25,15 +29,11 @@ _HALF_LIVES_REMEMBERED = 96
 
 @dataclass(eq=False)
 class WindowSample(BasicSample):
-    """Group `g` is `column.values[start[g]:end[g]]`. No window is empty and no value is missing.
-
-    If it is `expanding`, any two windows either share their start or do not overlap.
-    """
+    """Group `g` is `column.values[start[g]:end[g]]`. No window is empty and no value is missing."""
 
     column: Segments
     start: Array
     end: Array
-    expanding: bool = True
     origin: Array | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
@@ -49,7 +49,7 @@ class WindowSample(BasicSample):
 
     async def extremes(self) -> Extremes:
         if self.origin is None:
-            low, high = self._summarize([self.values, self.values], windows.merge_extremes)
+            low, high = self._extremes()
         else:
             low, high = await self.quantiles([0, 1])
         return Extremes(self.length, low, high)
@@ -57,20 +57,18 @@ class WindowSample(BasicSample):
     async def moments(self) -> Moments:
         mean, std = self._moments(1.0)
         # Where the squares overflowed or underflowed, use those of rescaled values.
-        size = np.abs(self.values)
-        if size.max() > _HUGE:
+        if not std.max() < np.inf:
             mean, std = np.where(std < np.inf, (mean, std), self._moments(1 / _RESCALE))
-        if ((size < _TINY) & (size > 0)).any():
+        if not std.min() > _TINY and self._has_tiny_values():
             is_exact = np.maximum(std, np.abs(mean)) > _TINY
             mean, std = np.where(is_exact, (mean, std), self._moments(_RESCALE))
         return Moments(self.length, self.length, mean, std)
 
     async def mean_size(self) -> Array:
-        size = np.abs(self.values)
-        mean: Array = self._summarize([size], windows.merge_sums)[0] / self.length
+        mean: Array = self._total_size(1.0) / self.length
         if (overflowed := mean == np.inf).any():
-            (total,) = self._summarize([size / _RESCALE], windows.merge_sums)
-            return np.where(overflowed, total / self.length * _RESCALE, mean)
+            rescaled = self._total_size(1 / _RESCALE) / self.length
+            return np.where(overflowed, rescaled * _RESCALE, mean)
         return mean
 
     async def order_statistics(self, ranks: Segments) -> Array:
@@ -83,17 +81,71 @@ class WindowSample(BasicSample):
             values = (values - self.origin) + self.residual[index]
         return np.asarray(values.T.ravel())
 
-    def _summarize(self, leaves: list[Array], merge: windows.Merge) -> list[Array]:
-        summarize = windows.scan if self.expanding else windows.fold
-        return summarize(leaves, merge, self.start, self.length)
-
     def _moments(self, scale: float) -> tuple[Array, Array]:
-        zeros = np.zeros_like(self.values)
-        leaves = [self.values * scale, zeros if self.residual is None else self.residual, zeros]
-        first, offset, squares = self._summarize(leaves, windows.merge_moments)
+        first, offset, squares = self._centred(scale)
         if self.origin is not None:
             first -= self.origin
-        return (first + offset) / scale, np.sqrt(squares / self.length) / scale
+        first += offset
+        squares /= self.length
+        std = np.sqrt(squares, out=squares)
+        return (first, std) if scale == 1 else (first / scale, std / scale)
+
+    def _centred(self, scale: float) -> list[Array]:
+        """The first value, the mean less that value, and the sum of squares about the mean."""
+        zeros = np.zeros_like(self.values)
+        leaves = [self.values * scale, zeros if self.residual is None else self.residual, zeros]
+        return windows.fold(leaves, windows.merge_moments, self.start, self.length)
+
+    def _extremes(self) -> list[Array]:
+        return windows.fold([self.values] * 2, windows.merge_extremes, self.start, self.length)
+
+    def _total_size(self, scale: float) -> Array:
+        leaves = [np.abs(self.values) * scale]
+        return windows.fold(leaves, windows.merge_sums, self.start, self.length)[0]
+
+    def _has_tiny_values(self) -> bool:
+        return _has_tiny_values(self.column)
+
+
+def _has_tiny_values(column: Segments) -> bool:
+    size = np.abs(column.values)
+    return bool(((size < _TINY) & (size > 0)).any())
+
+
+@dataclass(eq=False, kw_only=True)
+class ExpandingSample(WindowSample):
+    """Windows that start where a group of `whole` does. `column` is its rows from `first` on.
+
+    The running statistics of `whole` are worked out once, for all blocks of windows.
+    """
+
+    whole: Segments
+    first: int
+    lock: Lock
+
+    def _shared(self, statistic: Callable[..., Result], *arguments: float) -> Result:
+        with self.lock:
+            if (key := (statistic, *arguments)) not in self.whole.cache:
+                self.whole.cache[key] = statistic(self.whole, *arguments)
+        return cast(Result, self.whole.cache[key])
+
+    def _at_ends(self, statistics: Callable[..., list[Array]], *arguments: float) -> list[Array]:
+        last = self.end + (self.first - 1)
+        return [running.take(last, mode="clip") for running in self._shared(statistics, *arguments)]
+
+    def _centred(self, scale: float) -> list[Array]:
+        first = self.values.take(self.start, mode="clip")
+        first *= scale
+        return [first, *self._at_ends(prefixes.moments, scale)]
+
+    def _extremes(self) -> list[Array]:
+        return self._at_ends(prefixes.extremes)
+
+    def _total_size(self, scale: float) -> Array:
+        return self._at_ends(prefixes.sums, scale)[0]
+
+    def _has_tiny_values(self) -> bool:
+        return self._shared(_has_tiny_values)
 
 
 @dataclass(eq=False, kw_only=True)

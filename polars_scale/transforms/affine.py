@@ -60,13 +60,15 @@ class Affine(Transform):
     ) -> Statistics:
         """The coefficients, with the spread measured in `unit`."""
         spread = statistics[self.spread_name]
-        terms = {"divisor": np.where((spread == 0) | (not scale), 1.0, spread / unit)}
+        is_varied = not np.count_nonzero(spread == 0)
+        divisor = (spread if unit == 1 else spread / unit) if scale else np.ones_like(spread)
+        terms = {"divisor": divisor if is_varied else np.where(spread == 0, 1.0, divisor)}
         if center and self.centre_name:
             terms["centre"] = centre = statistics[self.centre_name]
             # A residual matters only beside a centre as large as the integers that have one.
-            if "residual" in statistics or np.fmax.reduce(np.abs(centre), initial=0) >= 2**52:
+            if "residual" in statistics or np.count_nonzero(np.abs(centre) >= 2**52):
                 terms["residual"] = statistics.get("residual", np.zeros_like(centre))
-            if (spread == 0).any():
+            if not is_varied:
                 terms["noise"] = np.where(spread == 0, noise_about(centre), 0)
         return terms
 

@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from polars_scale.bridge import times
+from polars_scale.kernels import buffers
 from polars_scale.kernels.rows import Array
 from polars_scale.kernels.search import Side, search_each
 from polars_scale.kernels.segments import Segments
@@ -78,11 +79,18 @@ class Timeline(NamedTuple):
 
     def bounds(self, window: Window) -> tuple[Array, Array]:
         """The first row of each row's window, and the row after its last."""
-        first = np.repeat(self.data.offsets[:-1], self.data.lengths)
+        data = self.data
+        is_one = data.n_groups == 1
+        first = (
+            np.broadcast_to(0, data.lengths) if is_one else data.offsets[:-1].repeat(data.lengths)
+        )
         end = self._ends(window, first)
+        if window.length is None:
+            return first, end
         if isinstance(window.length, str):
             return self._opens(window, window.length, first, end), end
-        return (first if window.length is None else np.maximum(first, end - window.length)), end
+        start = np.subtract(end, window.length, out=buffers.empty(len(end), np.int64))
+        return np.maximum(start, first, out=start), end
 
     def decay(self, half_life: float | str) -> tuple[Array, float]:
         """Each row's place in time, and the half-life in the same unit."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import partial
+from threading import Lock
 
 import numpy as np
 import polars as pl
@@ -14,9 +15,9 @@ from polars_scale.kernels import buffers
 from polars_scale.kernels.indices import offsets_of, scattered
 from polars_scale.kernels.noise import is_noise
 from polars_scale.kernels.rows import Array, Rows
-from polars_scale.kernels.threads import BLOCK, in_parallel
+from polars_scale.kernels.threads import BLOCK, blocks, in_parallel
 from polars_scale.statistics.sample import finish
-from polars_scale.statistics.window import DecayingSample, WindowSample
+from polars_scale.statistics.window import DecayingSample, ExpandingSample, WindowSample
 from polars_scale.transforms.affine import Affine, MinMax, Robust
 from polars_scale.transforms.base import OR_NULL, Statistics
 from polars_scale.transforms.chain import Chain, Link
@@ -85,9 +86,7 @@ class Trailing:
                 x = output.rows(rows, windows.is_short[block])
                 output.put(rows, *self._apply(statistics, output, x, sample.noise))
 
-        # Quantiles sort each block, which is quicker in smaller ones.
-        size = BLOCK // 2 if isinstance(self.transform, Robust) else BLOCK
-        in_parallel(fill, windows.blocks(size))
+        in_parallel(fill, windows.blocks(self.transform))
         is_short = windows.is_short if order is None else scattered(windows.is_short, order)
         results = {output.name: output.to_series(is_short) for output in outputs}
         return pl.DataFrame(results).to_struct() if is_struct else results[name]
@@ -126,15 +125,24 @@ class _Windows:
             self.start, self.end = before[self.start], before[self.end]
             if window.half_life:
                 self.clock = self.clock[is_present]
-        self.is_short: Array = self.end - self.start < window.min_samples
+        self.is_short = np.empty(len(self.start), bool)
+        for block in blocks(len(self.start)):
+            self.is_short[block] = self.end[block] - self.start[block] < window.min_samples
+        self.lock = Lock()
 
-    def blocks(self, size: int) -> list[slice]:
-        """Blocks of rows, each at least as long as its first window, so that work stays linear."""
-        blocks, row = [], 0
+    def blocks(self, transform: Affine) -> list[slice]:
+        """Blocks of rows, each at least as long as its first window, so that work stays linear.
+
+        Expanding windows that need no sort share their running statistics, so any block will do.
+        """
+        sorts = isinstance(transform, Robust) or self.present.residual is not None
+        if self.window.name == "expanding" and not sorts:
+            return blocks(len(self.start))
+        size, found, row = BLOCK if self.window.half_life else BLOCK // 2, [], 0
         while row < len(self.start):
-            blocks.append(slice(row, row + max(size, int(self.end[row] - self.start[row]))))
-            row = blocks[-1].stop
-        return blocks
+            found.append(slice(row, row + max(size, int(self.end[row] - self.start[row]))))
+            row = found[-1].stop
+        return found
 
     def sample(self, block: slice) -> WindowSample | None:
         """The windows of a block of rows, or None if all of them hold too few values."""
@@ -143,16 +151,19 @@ class _Windows:
             return None
         # A short window borrows the nearest full one before it, or else the first. Its result is
         # dropped later, which is quicker than taking its row out of every column.
-        short = np.flatnonzero(is_short)
-        lenders = np.maximum.accumulate(np.where(is_short[short - 1], 0, short - 1))
-        lenders = lenders.clip(min=is_short.argmin())
-        start[short], end[short] = start[lenders], end[lenders]
+        if len(short := np.flatnonzero(is_short)):
+            lenders = np.maximum.accumulate(np.where(is_short[short - 1], 0, short - 1))
+            lenders = lenders.clip(min=is_short.argmin())
+            start, end = start.copy(), end.copy()
+            start[short], end[short] = start[lenders], end[lenders]
 
         span = slice(start.min(), end.max())
         ranges = self.present.in_rows(span), start - span.start, end - span.start
         if self.window.half_life:
             return DecayingSample(*ranges, clock=self.clock[span], half_life=self.half_life)
-        return WindowSample(*ranges, expanding=self.window.length is None)
+        if self.window.length is None:
+            return ExpandingSample(*ranges, whole=self.present, first=span.start, lock=self.lock)
+        return WindowSample(*ranges)
 
 
 class _WindowChain(Chain):
