@@ -281,8 +281,10 @@ def test_a_long_expanding_window_keeps_its_digits(kind):
     for row in (15, 16, 255, 256, 4096, 4097, 20_480, 131_072, 299_999):
         past = values[: row + 1].astype(np.longdouble)
         expected = (past[-1] - past.mean()) / past.std()
-        rounding_of_mean = 2e-16 * abs(past.mean()) / past.std()
-        assert scaled[row] == pytest.approx(float(expected), rel=1e-11, abs=rounding_of_mean)
+        rounding_of_mean = float(2e-16 * abs(past.mean()) / past.std())
+        assert scaled[row] == pytest.approx(
+            float(expected), rel=1e-12, abs=1e-12 + rounding_of_mean
+        )
         shorter = pl.Series(values[: row + 1]).scale.expanding(order_by=None).standard()
         assert shorter[row] == scaled[row]
 

@@ -214,7 +214,10 @@ class AllValues(Request[list[Segments]]):
         return [batch]
 
     def merge(self, a: list[Segments], b: list[Segments]) -> list[Segments]:
-        return [Segments.pooled(a + b)] if len(a) > 16 else a + b
+        parts = a + b
+        # Each part has an offset for every group. They are pooled once those outweigh the values.
+        offsets = (len(parts) - 16) * max(parts[0].n_groups, 1000)
+        return [Segments.pooled(parts)] if offsets > sum(len(p.values) for p in parts) else parts
 
 
 class Additive(Request[Array]):

@@ -21,6 +21,7 @@ from polars_scale.kernels.search import bin_offsets, search, split
 from polars_scale.kernels.segments import Segments
 from polars_scale.statistics.requests import Request
 
+SOURCE_CHANGED = "the source changed between two passes: collect it, or fit again"
 _SIGMAS = 3.7
 _FEW_EDGES = 16
 _EVEN_CUTS = 64
@@ -125,9 +126,9 @@ def index_at(ordered: Segments, mass: Array, group: Array) -> Array:
     return index
 
 
-def guess(pilot: Histogram, levels: Array, budget: int) -> HistogramRequest | None:
+def guess(pilot: Segments, levels: Array, budget: int) -> HistogramRequest | None:
     """A histogram that finds these quantiles in one pass, if all rows are like the first ones."""
-    sampled = Segments.pooled(pilot.subsamples).sorted
+    sampled = pilot.sorted
     if len(sampled.values) < 1000:
         return None
     zeros, ones = np.zeros(len(levels), int), np.ones(len(levels))
@@ -160,7 +161,7 @@ async def select(
         starts = bin_offsets(request.edges)
         masses = Segments(histogram.masses, starts)
         if not np.array_equal(Segments(histogram.counts, starts).reduce(np.add), totals):
-            raise DataError("the source changed between two passes: collect it, or fit again")
+            raise DataError(SOURCE_CHANGED)
         through = _running(masses)
         home = starts[group] + search(masses.like(through), position, group)
         inside = position - (through - histogram.masses)[home]

@@ -13,7 +13,7 @@ import numpy as np
 from polars_scale.kernels.ranks import subsample_size
 from polars_scale.kernels.rows import Array
 from polars_scale.kernels.segments import Segments
-from polars_scale.statistics import selection
+from polars_scale.statistics import grid, selection
 from polars_scale.statistics.requests import (
     AllValues,
     Both,
@@ -26,6 +26,8 @@ from polars_scale.statistics.sample import Formula, MemorySample, Sample
 from polars_scale.statistics.selection import Histogram, HistogramRequest, Unit
 
 Change = Callable[[Segments], Segments]
+
+_FEW_LEVELS, _FEW_LEVELS_BY_GROUP = 5, 32
 
 
 class Answer(NamedTuple):
@@ -87,6 +89,7 @@ class StreamedSample(Sample):
         self._sent, self._expects_extremes = sent, False
         self._first: Histogram | None = None
         self._guess: tuple[HistogramRequest, Histogram] | None = None
+        self._cells: tuple[grid.Grid, Array] | None = None
 
     async def ask(self, request: Request[Summary], *, first_rows_only: bool = False) -> Summary:
         summary: Summary
@@ -123,19 +126,37 @@ class StreamedSample(Sample):
         return self._sizes.n if self._sizes else (await self._first_histogram()).counts
 
     async def quantiles(self, levels: Sequence[float] | Array) -> Array:
-        """One pass is often enough, if it also looks where the first rows have these quantiles."""
-        if self.n_groups == 1 and 0 < len(levels) <= 5 and self._first is None and not self._sent:
-            pilot = await self.ask(HistogramRequest.first(1, self._budget), first_rows_only=True)
-            guess = (
-                None if self.weighted else selection.guess(pilot, np.asarray(levels), self._budget)
-            )
+        """A pass is often saved by looking where the first rows have these quantiles."""
+        most = _FEW_LEVELS if self.n_groups == 1 else _FEW_LEVELS_BY_GROUP
+        if 0 < len(levels) <= most and self._first is None and not self._sent:
+            await self._look_near(np.asarray(levels))
+        return await super().quantiles(levels)
+
+    async def _look_near(self, levels: Array) -> None:
+        first = HistogramRequest.first(self.n_groups, self._budget)
+        pilot = Segments.pooled((await self.ask(first, first_rows_only=True)).subsamples)
+        if self.weighted:
+            return
+        if self.n_groups == 1:
+            guess = selection.guess(pilot, levels, self._budget)
             del pilot
             if guess is not None:
                 self._first, histogram = await self.ask(Both(self._first_request(None), guess))
                 self._guess = guess, histogram
-        return await super().quantiles(levels)
+        elif (cells := grid.Grid.over(pilot, levels, self._budget // 4)) is not None:
+            del pilot
+            request = grid.CellCounts(cells)
+            self._first, tally = await self.ask(Both(self._first_request(None), request))
+            self._cells = cells, request.counts(tally)
 
     async def select(self, positions: Segments, unit: Unit | None) -> Array:
+        if self._cells and self._first and self._first.rate < 1:
+            in_cells, self._cells = (
+                grid.select(self.ask, *self._cells, self._first.counts, positions, self._budget),
+                None,
+            )
+            if (found := await in_cells) is not None:
+                return found
         start, self._guess = self._guess, None
         if unit is not None:
             start = self._first_request(unit), await self.ask(self._first_request(unit))
