@@ -115,6 +115,9 @@ def numbered(columns: Sequence[pl.Series]) -> tuple[KeyIndex, Grouping]:
     keys = frame_of(firsts)
     if not firsts[1:] and _increases(unnamed(firsts[0])):
         return indexed(keys), Grouping(np.arange(keys.height), keys.height, offsets)
+    if not firsts[1:] and (distinct := _distinct_in_short_range(firsts[0])) is not None:
+        index = indexed(distinct.to_frame())
+        return index, Grouping(index.find(firsts), index.n_groups, offsets)
     step = keys.height // _SUBSAMPLE + 1
     index = _index_of(keys.gather_every(step))
     numbers = index.find(firsts)
@@ -124,6 +127,20 @@ def numbered(columns: Sequence[pl.Series]) -> tuple[KeyIndex, Grouping]:
         numbers = index.find(known.columns).take(numbers, mode="clip")
         numbers[rows] = index.find(others.get_columns())
     return index, Grouping(numbers, index.n_groups, offsets)
+
+
+def _distinct_in_short_range(key: pl.Series) -> pl.Series | None:
+    """The distinct integers in order, by marking each in a table, if that is not too long."""
+    if key.dtype not in _FIT_INT64 or key.has_nulls() or key.is_empty():
+        return None
+    values = unnamed(key).to_numpy().astype(np.int64, copy=False)
+    lowest, highest = int(values.min()), int(values.max())
+    if highest - lowest > 4 * len(values):
+        return None
+    is_seen = np.zeros(highest - lowest + 1, bool)
+    for block in blocks(len(values)):
+        is_seen[values[block] - lowest] = True
+    return pl.Series(key.name, np.flatnonzero(is_seen) + lowest, key.dtype)
 
 
 def _index_of(keys: pl.DataFrame) -> KeyIndex:

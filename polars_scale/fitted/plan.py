@@ -243,7 +243,8 @@ def _learn_wave(
             tasks.append(Learner(item.step.transform, run[0], *options, so_far).learn)
     widths = [len(run) for own in runs for run in own]
     reader = _Reader(columns, numbers, parts, types_may_change=table.in_memory is None)
-    results = iter(learn(table, index, reader, tasks, widths))
+    any_order = all(item.step.transform.summary_kind for item in items)
+    results = iter(learn(table, index, reader, tasks, widths, any_order=any_order))
     by_step = (zip(*islice(results, len(own)), strict=True) for own in runs)
     return [(concatenated(learned), concatenated(running)) for learned, running in by_step]
 

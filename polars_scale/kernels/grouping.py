@@ -63,6 +63,11 @@ class Grouping:
         return Grouping(numbers, n_columns * n_groups, offsets)
 
     @cached_property
+    def sizes(self) -> Array:
+        """How many rows each group has."""
+        return np.bincount(self.numbers, self._lengths, self.n_groups).astype(np.int64, copy=False)
+
+    @cached_property
     def layout(self) -> tuple[Array | None, Array]:
         """Each row's place in a stable sort by group, or None if no row moves; and the sizes."""
         numbers, lengths = self.numbers, self._lengths
@@ -70,9 +75,8 @@ class Grouping:
             return places_by_group(numbers, self.n_groups)
         if self._is_consecutive and len(numbers) == self.n_groups:
             return None, lengths
-        sizes = np.bincount(numbers, lengths, self.n_groups).astype(np.int64)
         if (numbers[1:] >= numbers[:-1]).all():
-            return None, sizes
+            return None, self.sizes
         order, starts = numbers.argsort(kind="stable"), np.empty_like(lengths)
         starts[order] = offsets_of(lengths[order])[:-1]
-        return ranges(starts, lengths), sizes
+        return ranges(starts, lengths), self.sizes

@@ -14,7 +14,8 @@ from polars_scale.kernels.rows import Array, Rows, Runs, Term
 from polars_scale.kernels.threads import BLOCK, QUICK_BLOCK, blocks, in_parallel
 
 
-def _product(term: Term) -> Array:
+def product(term: Term) -> Array:
+    """A term as one value for each row."""
     return term[0] * term[1] if isinstance(term, tuple) else term
 
 
@@ -109,6 +110,15 @@ class Segments:
         """The place of each value in its group."""
         return ranges(np.zeros_like(self.lengths), self.lengths)
 
+    @property
+    def grouped(self) -> Segments:
+        """These rows, which unlike `Interleaved` ones are already in their groups."""
+        return self
+
+    def members(self) -> Array:
+        """One value of each group that has any."""
+        return self.values.take(self.offsets[:-1], mode="clip")
+
     def like(self, values: Array) -> Segments:
         """Other values in the same groups, with the same weights."""
         return Segments(values, self.offsets, self.weights)
@@ -143,6 +153,10 @@ class Segments:
         """Each row at its place, grouped by `offsets`."""
         return self._moved(lambda array: scattered(array, places), offsets)
 
+    def cut(self, offsets: Array) -> Segments:
+        """The same rows, grouped by `offsets`."""
+        return self._moved(lambda array: array, offsets)
+
     def _moved(self, move: Callable[[Array], Array], offsets: Array) -> Segments:
         weights, residual = (None if a is None else move(a) for a in (self.weights, self.residual))
         return Segments(move(self.values), offsets, weights, residual, self.precision, self.noise)
@@ -172,7 +186,7 @@ class Segments:
                 old[block].take(rows, out=new[starts[i] : starts[i + 1]], mode="clip")
 
         in_parallel(fill, range(len(pieces)))
-        return kept._moved(lambda array: array, offsets)
+        return kept.cut(offsets)
 
     @property
     def _arrays(self) -> list[Array]:
@@ -222,6 +236,10 @@ class Segments:
         result[filled] = ufunc.reduceat(self.values, self.offsets[:-1][filled])
         return result
 
+    def extremes(self) -> tuple[Array, Array]:
+        """Each group's minimum and maximum. NaN spreads, and stands for a group with no values."""
+        return self.reduce(np.minimum, np.nan), self.reduce(np.maximum, np.nan)
+
     def rows(self, block: slice) -> Rows:
         """A block of rows, ready for a formula."""
         residual = None if self.residual is None else self.residual[block]
@@ -244,12 +262,12 @@ class Segments:
             x = self.rows(block)
             columns = terms(x)
             if self.weights is not None:
-                columns = ((_product(term), self.weights[block]) for term in columns)
+                columns = ((product(term), self.weights[block]) for term in columns)
             if not isinstance(x.group, Runs):
                 return cast(int, x.group), [[_total(term)] for term in columns]
             first, lengths = x.group
             starts = lengths.cumsum() - lengths
-            totals = [np.add.reduceat(_product(term), starts) for term in columns]
+            totals = [np.add.reduceat(product(term), starts) for term in columns]
             return first, np.where(lengths > 0, totals, 0)
 
         parts = in_parallel(add, blocks(len(self.values), size))

@@ -16,11 +16,12 @@ from polars_scale.files.sources import Partition
 from polars_scale.kernels import buffers
 from polars_scale.kernels.grouping import Grouping
 from polars_scale.kernels.indices import offsets_of, scattered
+from polars_scale.kernels.interleaved import Batch, Interleaved
 from polars_scale.kernels.segments import Segments
 from polars_scale.kernels.threads import in_parallel
 from polars_scale.key_index import KeyIndex
 from polars_scale.scheduler.table import Table
-from polars_scale.statistics.sample import MemorySample, Task, finish
+from polars_scale.statistics.sample import InterleavedSample, MemorySample, Sample, Task, finish
 from polars_scale.statistics.streamed import Answer, Probe, StreamedSample
 from polars_scale.statistics.training import counted_rows
 
@@ -63,17 +64,18 @@ def learn(
     reader: Reader,
     tasks: Sequence[Task],
     widths: Sequence[int] = (),
+    *,
+    any_order: bool = False,
 ) -> list[Any]:
     """Run a task on each of the reader's streams. Rows whose key is not in `index` are skipped.
 
-    `widths` counts the columns of each stream, if any has several.
+    `widths` counts the columns of each stream, if any has several. `any_order` is a hint that the
+    tasks need only sums and extremes.
     """
     if (frame := table.in_memory) is not None:
         require_columns(table.operation, frame.columns, reader.columns)
-        batch = _Batch(frame, table.grouping(index) if index else None, reader)
-        return in_parallel(
-            lambda i: finish(tasks[i](MemorySample(batch.data(i)))), range(len(tasks))
-        )
+        batch = _Batch(frame, table.grouping(index) if index else None, reader, any_order=any_order)
+        return in_parallel(lambda i: finish(tasks[i](batch.sample(i))), range(len(tasks)))
 
     widths, n_groups = widths or [1] * len(tasks), 1 if index is None else index.n_groups
     budget = min(max(_BUDGET // sum(widths), 1 << 12), _BUDGET_A_COLUMN)
@@ -103,26 +105,46 @@ def learn(
 
 
 class _Batch:
-    """Some rows, as streams in consecutive groups."""
+    """Some rows, as streams in consecutive groups or, if `any_order` will do, as they came."""
 
-    def __init__(self, frame: pl.DataFrame, grouping: Grouping | None, reader: Reader) -> None:
+    def __init__(
+        self, frame: pl.DataFrame, grouping: Grouping | None, reader: Reader, *, any_order: bool
+    ) -> None:
         if grouping and grouping.numbers.max(initial=-1) == grouping.n_groups:
             is_known = (numbers := grouping.each_row) < grouping.n_groups
             frame, grouping = frame.filter(is_known), Grouping(numbers[is_known], grouping.n_groups)
-        self._streams = reader.streams(frame, grouping)
-        self._layout = grouping.layout if grouping else None
+        self._streams, self._grouping = reader.streams(frame, grouping), grouping
+        self._is_interleaved = any_order and all(
+            stream.width == 1 and stream.weights is None for stream in self._streams
+        )
+        self._is_interleaved &= grouping is not None and grouping.offsets is None
+        # What the streams share is worked out here, once, while all cores are free for it.
+        if grouping:
+            _ = grouping.sizes if self._is_interleaved else grouping.layout
 
-    def data(self, stream: int) -> Segments:
+    def sample(self, stream: int) -> Sample:
+        """One stream, as all there is to learn from."""
+        data = self.data(stream)
+        return MemorySample(data) if isinstance(data, Segments) else InterleavedSample(data)
+
+    def data(self, stream: int) -> Batch:
         """One stream, without the rows that it does not learn from."""
         operation, name, values, width, *training = self._streams[stream]
-        height = len(values) // width
-        places, sizes = self._layout or Grouping.whole(height).layout
-        offsets = offsets_of(np.tile(sizes, width))
-        data = columns.to_segments(columns.unnamed(values), offsets)
+        data, height = columns.to_segments(columns.unnamed(values)), len(values) // width
         arrays = columns.training_arrays(*training)
-        if places is not None:
-            rows = places if width == 1 else np.add.outer(np.arange(width) * height, places).ravel()
-            data = data.scatter(rows, offsets)
+        grouping = self._grouping or Grouping.whole(height)
+        if self._is_interleaved:
+            rows = Interleaved(data, grouping)
+            return rows if arrays[0] is None else rows.keep(arrays[0])
+        places, sizes = grouping.layout
+        offsets = offsets_of(np.tile(sizes, width))
+        if places is None:
+            data = data.cut(offsets)
+        else:
+            moved = (
+                places if width == 1 else np.add.outer(np.arange(width) * height, places).ravel()
+            )
+            data = data.scatter(moved, offsets)
             arrays = [None if array is None else scattered(array, places) for array in arrays]
         if width > 1:
             arrays = [None if array is None else np.tile(array, width) for array in arrays]
@@ -139,9 +161,10 @@ def _pass(
     total, n_rows = None, 0
     for answers, height in table.map(work, partitions):
         total, n_rows = _merged(probes, total, answers), n_rows + height
-    if not probes[0].first_rows_only:
-        table.n_rows = n_rows
     assert total is not None
+    if n_rows < 0 or len(partitions) < len(table.partitions):
+        return [answer._replace(is_whole=False) for answer in total]
+    table.n_rows = n_rows
     return total
 
 
@@ -153,7 +176,7 @@ def _summarize(
     on_rows: Callable[..., None] | None,
     partition: Partition,
 ) -> tuple[list[Answer], int]:
-    """Read one partition, and count its rows."""
+    """Read one partition, and count its rows. The count is -1 if some were not read."""
     names = list(dict.fromkeys([*reader.columns, *(index.names if index else [])]))
     # Each batch gives a summary with an entry for every group, so it needs as many rows as that.
     size = max(min(_BATCH_VALUES // len(names), _BATCH_ROWS), index.n_groups if index else 1)
@@ -163,7 +186,8 @@ def _summarize(
         if index:
             keys = [rows.get_column(name) for name in index.names]
             grouping = index.grouping(keys, as_text=names if partition.is_csv else ())
-        batch = _Batch(rows, grouping, reader)
+        any_order = all(probe.request.takes_any_order and not probe.changes for probe in probes)
+        batch = _Batch(rows, grouping, reader, any_order=any_order)
         return in_parallel(lambda probe: probe.answer(batch.data(probe.stream)), probes)
 
     def summarize(frame: pl.LazyFrame) -> tuple[list[Answer], int]:
@@ -172,7 +196,8 @@ def _summarize(
         if present != names:
             frame = frame.select(cs.by_name(names))
         if probes[0].first_rows_only:
-            return answers(frame.head(_BUDGET // 2 // max(len(names), 4)).collect()), 0
+            rows = frame.head(most := _BUDGET // 2 // max(len(names), 4)).collect()
+            return answers(rows), rows.height if rows.height < most else -1
         total, height = None, 0
         for number, rows in enumerate(unstable.batches(frame, size)):
             if number % 32 == 2:

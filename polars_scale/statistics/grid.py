@@ -7,16 +7,20 @@ over that range, and the next keeps only those of the cells that hold the wanted
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from polars_scale.errors import DataError
+from polars_scale.kernels.indices import offsets_of
+from polars_scale.kernels.interleaved import Batch
 from polars_scale.kernels.rows import Array, Rows
 from polars_scale.kernels.segments import Segments
-from polars_scale.statistics.requests import AllValues, Request
+from polars_scale.kernels.threads import blocks
+from polars_scale.statistics.requests import AllValues, Both, Request, TotalWeight
 from polars_scale.statistics.selection import SOURCE_CHANGED
+
+Ask = Callable[[Request[Any]], Awaitable[Any]]
 
 _FEWEST_CELLS, _MOST_CELLS = 64, 4096
 
@@ -29,100 +33,115 @@ class Grid(NamedTuple):
     size: int
 
     @classmethod
-    def over(cls, pilot: Segments, levels: Array, budget: int) -> Grid | None:
-        """At most `budget` cells around these quantiles of the pilot, if that can be of use."""
-        size = min(budget // pilot.n_groups, _MOST_CELLS)
-        if size < _FEWEST_CELLS or np.count_nonzero(pilot.lengths > 8) < 0.9 * pilot.n_groups:
+    def over(cls, pilot: Segments, levels: Array, n_cells: int) -> Grid | None:
+        """At most `n_cells` around the quantiles of a sorted pilot, if it shows that they help."""
+        size = min(n_cells // pilot.n_groups, _MOST_CELLS)
+        is_known = pilot.lengths > 8
+        if size < _FEWEST_CELLS or len(pilot.values) < n_cells // 4 or is_known.mean() < 0.5:
             return None
-        shares = np.array([[levels.min() / 3], [(2 + levels.max()) / 3]])
-        places = pilot.offsets[:-1] + (shares * (pilot.lengths - 1)).astype(np.int64)
-        low, high = np.nan_to_num(pilot.sorted.values.take(places, mode="clip"))
-        per_unit = (size - 2) / (high - low)
-        return cls(low, per_unit.clip(1e-300, 1e300), size)
 
-    def cells(self, batch: Segments) -> Array:
+        def rows_at(shares: Array) -> Array:
+            rows = pilot.offsets[:-1] + np.outer(shares, pilot.lengths - 1)
+            return np.asarray(rows.clip(0, len(pilot.values) - 1), np.int64)
+
+        least, most = levels.min(), levels.max()
+        span = np.array([max(least - 0.1, least / 3), min(most + 0.1, (2 + most) / 3)])
+        low, high = np.nan_to_num(pilot.values[rows_at(span)])
+        grid = cls(low, ((size - 2) / (high - low)).clip(1e-300, 1e300), size)
+        cells = grid.cells(pilot.rows(slice(0, len(pilot.values))))
+        neighbours = np.bincount(cells)[cells[rows_at(levels)[:, is_known]]] - 1
+        # Ties crowd into one cell, however fine the grid is.
+        return grid if neighbours.sum() < 4 * len(levels) * len(cells) / size else None
+
+    def cells(self, x: Rows) -> Array:
         """The cell of each value, among those of all groups."""
-        firsts = np.arange(batch.n_groups) * self.size
+        place = x.values - x.at(self.low)
+        place *= x.at(self.per_unit)
+        cell: Array = place.clip(-1, self.size - 2, out=place).astype(np.intp)
+        cell += x.at(np.arange(1, len(self.low) * self.size, self.size))
+        return cell
 
-        def of_rows(x: Rows) -> Array:
-            place = x.values - x.at(self.low)
-            place *= x.at(self.per_unit)
-            cell: Array = place.clip(-1, self.size - 2, out=place).astype(np.intp)
-            cell += x.at(firsts + 1)
-            return cell
-
-        return batch.map(of_rows, np.intp).values
-
-
-class Tally(NamedTuple):
-    """The count of each cell or, for one batch, just the cells of its values."""
-
-    numbers: Array
-    is_counted: bool
+    async def counted(self, ask: Ask) -> CountedGrid:
+        """Count the values of each cell, in one pass."""
+        request = _CellCounts(self)
+        tally, sizes = await ask(Both(request, TotalWeight()))
+        return CountedGrid(self, request.counts(tally), sizes.astype(np.int64))
 
 
-@dataclass(frozen=True)
-class CellCounts(Request[Tally]):
-    """How many values each cell holds."""
+class CountedGrid(NamedTuple):
+    """A grid with the count of each cell and of each group."""
 
     grid: Grid
+    counts: Array
+    sizes: Array
 
-    def summarize(self, batch: Segments) -> Tally:
-        return Tally(self.grid.cells(batch), is_counted=False)
+    async def select(self, ask: Ask, ranks: Segments, budget: int) -> Segments | None:
+        """The value at each rank, or None if their cells hold more than `budget` values."""
+        grid, counts, sizes = self
+        through, is_filled = counts.cumsum(dtype=np.int64), sizes[ranks.groups] > 0
+        if through[-1] != sizes.sum():  # A count has wrapped around.
+            return None
+        overall = (offsets_of(sizes)[ranks.groups] + ranks.values)[is_filled]
+        home = through.searchsorted(overall, "right")
+        inside = overall - through[home] + counts[home]
+        del through
+        cells, place = np.unique(home, return_inverse=True)
+        kept = counts[cells].astype(np.int64)
+        if kept.sum() > budget:
+            return None
+        wanted = np.zeros(len(counts), bool)
+        wanted[cells] = True
+        ordered = Segments.pooled(await ask(_CellValues(grid, wanted))).sorted
+        if not np.array_equal(ordered.map(grid.cells, np.intp).values, cells.repeat(kept)):
+            raise DataError(SOURCE_CHANGED)
+        found = np.full(len(is_filled), np.nan)
+        found[is_filled] = ordered.values[offsets_of(kept)[place] + inside]
+        return ranks.like(found)
 
-    def merge(self, a: Tally, b: Tally) -> Tally:
-        counts = self.counts(a)
-        if b.is_counted:
-            counts += b.numbers
-        else:
-            np.add.at(counts, b.numbers, np.uint32(1))
-        return Tally(counts, is_counted=True)
 
-    def counts(self, tally: Tally) -> Array:
+class _Tally(NamedTuple):
+    """The count of each cell so far, if any, and the cells of values that are yet to be counted."""
+
+    counts: Array | None
+    uncounted: list[Array]
+
+
+class _CellCounts(Request[_Tally]):
+    """How many values each cell holds. All batches add to one table, which may be large."""
+
+    takes_any_order = True
+
+    def __init__(self, grid: Grid) -> None:
+        self.grid = grid
+
+    def summarize(self, batch: Batch) -> _Tally:
+        pieces = blocks(len(batch.values))
+        return _Tally(None, [self.grid.cells(batch.rows(block)) for block in pieces])
+
+    def merge(self, a: _Tally, b: _Tally) -> _Tally:
+        counts = self.counts(_Tally(a.counts, a.uncounted + b.uncounted))
+        return _Tally(counts if b.counts is None else counts + b.counts, [])
+
+    def counts(self, tally: _Tally) -> Array:
         """The count of each cell. They take 32 bits, so that more of them fit the cache."""
-        if tally.is_counted:
-            return tally.numbers
         n_cells = len(self.grid.low) * self.grid.size
-        return np.bincount(tally.numbers, None, n_cells).astype(np.uint32)
+        counts = np.zeros(n_cells, np.uint32) if tally.counts is None else tally.counts
+        for cells in tally.uncounted:
+            np.add.at(counts, cells, np.uint32(1))
+        return counts
 
 
 class _CellValues(AllValues):
     """The values in some cells."""
 
+    takes_any_order = True
+
     def __init__(self, grid: Grid, wanted: Array) -> None:
         self.grid, self.wanted = grid, wanted
 
-    def summarize(self, batch: Segments) -> list[Segments]:
-        is_wanted = self.wanted.take(self.grid.cells(batch), mode="clip")
-        return [Segments(batch.values, batch.offsets).keep(np.flatnonzero(is_wanted))]
-
-
-async def select(
-    ask: Callable[[Request[Any]], Awaitable[Any]],
-    grid: Grid,
-    counts: Array,
-    sizes: Array,
-    ranks: Segments,
-    budget: int,
-) -> Array | None:
-    """The value at each rank, or None if their cells hold more than `budget` values."""
-    through, group = counts.cumsum(dtype=np.int64), ranks.groups
-    if through[-1] != sizes.sum():  # A count has wrapped around.
-        return None
-    is_filled = sizes[group] > 0
-    overall = ((sizes.cumsum() - sizes)[group] + ranks.values)[is_filled]
-    home = through.searchsorted(overall, "right")
-    inside = overall - through[home] + counts[home]
-    cells, place = np.unique(home, return_inverse=True)
-    kept = counts[cells].astype(np.int64)
-    if kept.sum() > budget:
-        return None
-    wanted = np.zeros(len(counts), bool)
-    wanted[cells] = True
-    del through, counts
-    ordered = Segments.pooled(await ask(_CellValues(grid, wanted))).sorted
-    if not np.array_equal(grid.cells(ordered), cells.repeat(kept)):
-        raise DataError(SOURCE_CHANGED)
-    results = np.full(len(group), np.nan)
-    results[is_filled] = ordered.values[(kept.cumsum() - kept)[place] + inside]
-    return results
+    def summarize(self, batch: Batch) -> list[Segments]:
+        is_wanted = np.empty(len(batch.values), bool)
+        for block in blocks(len(is_wanted)):
+            self.wanted.take(self.grid.cells(batch.rows(block)), out=is_wanted[block], mode="clip")
+        kept = batch.keep(is_wanted).grouped
+        return [Segments(kept.values, kept.offsets)]

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar, cast
 
 import numpy as np
 
+from polars_scale.kernels.interleaved import Batch
 from polars_scale.kernels.rows import Array, Rows, Term
 from polars_scale.kernels.search import split
 from polars_scale.kernels.segments import Segments
@@ -21,6 +22,13 @@ class Request(ABC, Generic[Summary]):
 
     skips_nan = False
     """Whether `summarize` deals with NaN itself, which saves a read of clean data."""
+    takes_any_order = False
+    """Whether `summarize` takes `Interleaved` rows too, which saves a sort."""
+
+    def answer(self, batch: Batch) -> Summary:
+        """`summarize`, on the batch in the form that it needs."""
+        rows = batch if self.takes_any_order else batch.grouped
+        return self.summarize(cast(Segments, rows if self.skips_nan else rows.without_nan()))
 
     @abstractmethod
     def summarize(self, batch: Segments) -> Summary:
@@ -41,6 +49,7 @@ class Both(Request[tuple[Any, Any]]):
     def __init__(self, first: Request[Any], second: Request[Any]) -> None:
         self.first, self.second = first, second
         self.skips_nan = first.skips_nan and second.skips_nan
+        self.takes_any_order = first.takes_any_order and second.takes_any_order
 
     def summarize(self, batch: Segments) -> tuple[Any, Any]:
         return self.first.summarize(batch), self.second.summarize(batch)
@@ -72,16 +81,16 @@ class Moments(NamedTuple):
 class ExtremesRequest(Request[Extremes]):
     """The count, minimum and maximum."""
 
-    skips_nan = True
+    skips_nan = takes_any_order = True
 
-    def summarize(self, batch: Segments) -> Extremes:
+    def summarize(self, batch: Batch) -> Extremes:
         if batch.n_groups == 1 and len(batch.values) > BLOCK:  # by blocks, memory is read once
             parts = [batch.values[block] for block in blocks(len(batch.values), 2 * BLOCK)]
             n, low, high = (
                 np.array(ends)[:, None] for ends in zip(*in_parallel(_ends, parts), strict=True)
             )
             return Extremes(n.sum(axis=0), np.fmin.reduce(low), np.fmax.reduce(high))
-        low, high = batch.reduce(np.minimum, np.nan), batch.reduce(np.maximum, np.nan)
+        low, high = batch.extremes()
         if batch.lengths[np.isnan(low)].any():
             return self.summarize(batch.without_nan())
         return Extremes(batch.lengths, low, high)
@@ -100,9 +109,9 @@ def _ends(values: Array) -> tuple[int, float, float]:
 class MomentsRequest(Request[Moments]):
     """The count, total weight, mean and standard deviation."""
 
-    skips_nan = True
+    skips_nan = takes_any_order = True
 
-    def summarize(self, batch: Segments) -> Moments:
+    def summarize(self, batch: Batch) -> Moments:
         if len(batch.values) > BLOCK and np.isnan(batch.values[:1000].min()):  # saves a read
             batch = batch.without_nan()
         weight = total_weight(batch)
@@ -136,24 +145,24 @@ class MomentsRequest(Request[Moments]):
         return Moments(a.n + b.n, weight, mean, std)
 
 
-def total_weight(batch: Segments) -> Array:
+def total_weight(batch: Batch) -> Array:
     """The sum of the weights in each group, or its count."""
     if batch.weights is None:
         return batch.lengths.astype(float)
     return batch.weighed()[1]
 
 
-def _origin(batch: Segments) -> Array:
-    """A point near each group's values: its first, or 0 if that will do, which saves a pass."""
+def _origin(batch: Batch) -> Array:
+    """A point near each group's values: one of them, or 0 if that will do, which saves a pass."""
     if batch.n_groups == 1 and len(batch.values) > BLOCK:
         glimpse = batch.values[:: len(batch.values) // 100]
         low, high = np.sort(glimpse)[[16, 84]]  # about a std on each side
         if abs(low + high) < 4 * (high - low):
             return np.zeros(1)
-    return batch.values.take(batch.offsets[:-1], mode="clip")
+    return batch.members()
 
 
-def _about(batch: Segments, weight: Array, origin: Array) -> tuple[Array, Array]:
+def _about(batch: Batch, weight: Array, origin: Array) -> tuple[Array, Array]:
     """The mean less `origin`, and the std. Digits are lost as the origin leaves the data."""
     is_zero = not origin.any()
 
@@ -188,9 +197,9 @@ class Sizes(NamedTuple):
 class SizesRequest(Request[Sizes]):
     """The count, the total weight, and the mean and sum of |x|."""
 
-    skips_nan = True
+    skips_nan = takes_any_order = True
 
-    def summarize(self, batch: Segments) -> Sizes:
+    def summarize(self, batch: Batch) -> Sizes:
         (total,), weight = batch.sums(lambda x: [np.abs(x.values)]), total_weight(batch)
         if np.isnan(total).any():
             return self.summarize(batch.without_nan())
@@ -231,7 +240,9 @@ class Additive(Request[Array]):
 class TotalWeight(Additive):
     """The sum of the weights."""
 
-    def summarize(self, batch: Segments) -> Array:
+    takes_any_order = True
+
+    def summarize(self, batch: Batch) -> Array:
         return total_weight(batch)
 
 

@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from polars_scale.errors import DataError
+from polars_scale.kernels.interleaved import Interleaved
 from polars_scale.kernels.noise import is_noise
 from polars_scale.kernels.ranks import Candidates, around, at_masses, at_ranks
 from polars_scale.kernels.rows import Array, Rows, Term
@@ -314,6 +315,34 @@ class MemorySample(Sample):
         if not len(data.values):
             return np.full(len(index), np.nan)
         return np.where(data.lengths[group] > 0, ordered.values.take(index, mode="clip"), np.nan)
+
+
+class InterleavedSample(Sample):
+    """A column held whole, which is sorted by group only if a statistic needs that."""
+
+    def __init__(self, data: Interleaved) -> None:
+        super().__init__(data.n_groups)
+        self._data = data
+        self.wide, self.precision, self.noise = (
+            data.residual is not None,
+            data.precision,
+            data.noise,
+        )
+
+    async def ask(self, request: Request[Summary]) -> Summary:
+        return request.answer(self._data)
+
+    async def count(self) -> Array:
+        return self._data.without_nan().lengths
+
+    def map(self, formula: Formula) -> Sample:
+        return MemorySample(self._data.grouped).map(formula)
+
+    def only(self, groups: Array) -> Sample:
+        return MemorySample(self._data.grouped).only(groups)
+
+    async def select(self, positions: Segments, unit: Unit | None) -> Array:
+        return await MemorySample(self._data.grouped).select(positions, unit)
 
 
 def _without_sorting(data: Segments, positions: Segments, group: int) -> Array:

@@ -127,14 +127,13 @@ def index_at(ordered: Segments, mass: Array, group: Array) -> Array:
 
 
 def guess(pilot: Segments, levels: Array, budget: int) -> HistogramRequest | None:
-    """A histogram that finds these quantiles in one pass, if all rows are like the first ones."""
-    sampled = pilot.sorted
-    if len(sampled.values) < 1000:
+    """A histogram that finds these quantiles in one pass, if all rows are like the sorted pilot."""
+    if len(pilot.values) < 1000:
         return None
     zeros, ones = np.zeros(len(levels), int), np.ones(len(levels))
     targets = _Targets(zeros, zeros, levels, zeros, -np.inf * ones, np.nan * ones)
     return replace(
-        _narrow(HistogramRequest.first(1, budget), sampled, targets, budget), is_first=True
+        _narrow(HistogramRequest.first(1, budget), pilot, targets, budget), is_first=True
     )
 
 
@@ -157,6 +156,7 @@ async def select(
     totals = Segments(histogram.counts, bin_offsets(request.edges)).reduce(np.add)
     unsolved = np.flatnonzero(totals[positions.groups] > 0)
     position, group = positions.values[unsolved], positions.groups[unsolved]
+    targets = None
     while len(unsolved):
         starts = bin_offsets(request.edges)
         masses = Segments(histogram.masses, starts)
@@ -166,6 +166,8 @@ async def select(
         home = starts[group] + search(masses.like(through), position, group)
         inside = position - (through - histogram.masses)[home]
         low, high = (bound[home] for bound in _bounds(request.edges))
+        if targets and ((low < targets.low) | (low >= targets.high)).any():
+            raise DataError(SOURCE_CHANGED)  # The search would never end.
         sampled = split(Segments.pooled(histogram.subsamples), request.edges)
 
         solved = _holds_one_value(low, high)

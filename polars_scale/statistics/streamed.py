@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from polars_scale.kernels.interleaved import Batch
 from polars_scale.kernels.ranks import subsample_size
 from polars_scale.kernels.rows import Array
 from polars_scale.kernels.segments import Segments
@@ -38,6 +39,8 @@ class Answer(NamedTuple):
     weighted: bool
     precision: type[np.floating[Any]]
     noise: float
+    is_whole: bool = True
+    """Whether it covers all rows."""
 
 
 class Probe(NamedTuple):
@@ -48,12 +51,12 @@ class Probe(NamedTuple):
     request: Request[Any]
     first_rows_only: bool
 
-    def answer(self, batch: Segments) -> Answer:
+    def answer(self, batch: Batch) -> Answer:
         """For one batch of the stream."""
         data = batch
         for change in self.changes:
-            data = change(data.without_nan())
-        summary = self.request.summarize(data if self.request.skips_nan else data.without_nan())
+            data = change(data.grouped.without_nan())
+        summary = self.request.answer(data)
         wide, weighted = data.residual is not None, data.weights is not None
         return Answer(summary, wide, weighted, data.precision, data.noise)
 
@@ -89,19 +92,22 @@ class StreamedSample(Sample):
         self._sent, self._expects_extremes = sent, False
         self._first: Histogram | None = None
         self._guess: tuple[HistogramRequest, Histogram] | None = None
-        self._cells: tuple[grid.Grid, Array] | None = None
+        self._cells: grid.CountedGrid | None = None
 
-    async def ask(self, request: Request[Summary], *, first_rows_only: bool = False) -> Summary:
+    async def ask(self, request: Request[Summary]) -> Summary:
         summary: Summary
-        if self._expects_extremes and not first_rows_only:
+        if self._expects_extremes:
             self._expects_extremes = False
             if self._extremes is None and not isinstance(request, ExtremesRequest):
                 summary, self._extremes = await self.ask(Both(request, ExtremesRequest()))
                 return summary
-        answer = await _next_pass(Probe(self._stream, self._changes, request, first_rows_only))
-        summary = answer.summary
-        self.wide, self.weighted, self.precision, self.noise = answer[1:]
+        summary = (await self._answer(request, first_rows_only=False)).summary
         return summary
+
+    async def _answer(self, request: Request[Any], *, first_rows_only: bool) -> Answer:
+        answer = await _next_pass(Probe(self._stream, self._changes, request, first_rows_only))
+        self.wide, self.weighted, self.precision, self.noise = answer[1:5]
+        return answer
 
     def expect_extremes(self) -> None:
         self._expects_extremes = True
@@ -123,40 +129,37 @@ class StreamedSample(Sample):
         return MemorySample(data)
 
     async def count(self) -> Array:
-        return self._sizes.n if self._sizes else (await self._first_histogram()).counts
+        if self._sizes:
+            return self._sizes.n
+        return self._cells.sizes if self._cells else (await self._first_histogram()).counts
 
     async def quantiles(self, levels: Sequence[float] | Array) -> Array:
         """A pass is often saved by looking where the first rows have these quantiles."""
         most = _FEW_LEVELS if self.n_groups == 1 else _FEW_LEVELS_BY_GROUP
-        if 0 < len(levels) <= most and self._first is None and not self._sent:
+        if 0 < len(levels) <= most and not (self._first or self._cells or self._sent):
             await self._look_near(np.asarray(levels))
         return await super().quantiles(levels)
 
     async def _look_near(self, levels: Array) -> None:
         first = HistogramRequest.first(self.n_groups, self._budget)
-        pilot = Segments.pooled((await self.ask(first, first_rows_only=True)).subsamples)
-        if self.weighted:
+        answer = await self._answer(first, first_rows_only=True)
+        if answer.is_whole:
+            self._first = answer.summary
+        if answer.is_whole or self.weighted:
             return
-        if self.n_groups == 1:
-            guess = selection.guess(pilot, levels, self._budget)
-            del pilot
-            if guess is not None:
-                self._first, histogram = await self.ask(Both(self._first_request(None), guess))
-                self._guess = guess, histogram
-        elif (cells := grid.Grid.over(pilot, levels, self._budget // 4)) is not None:
-            del pilot
-            request = grid.CellCounts(cells)
-            self._first, tally = await self.ask(Both(self._first_request(None), request))
-            self._cells = cells, request.counts(tally)
+        pilot = Segments.pooled(answer.summary.subsamples).sorted
+        guess = selection.guess(pilot, levels, self._budget) if self.n_groups == 1 else None
+        cells = grid.Grid.over(pilot, levels, self._budget // 4) if self.n_groups > 1 else None
+        del answer, pilot
+        if guess:
+            self._first, histogram = await self.ask(Both(self._first_request(None), guess))
+            self._guess = guess, histogram
+        elif cells:
+            self._cells = await cells.counted(self.ask)
 
     async def select(self, positions: Segments, unit: Unit | None) -> Array:
-        if self._cells and self._first and self._first.rate < 1:
-            in_cells, self._cells = (
-                grid.select(self.ask, *self._cells, self._first.counts, positions, self._budget),
-                None,
-            )
-            if (found := await in_cells) is not None:
-                return found
+        if self._cells and (found := await self._cells.select(self.ask, positions, self._budget)):
+            return found.values
         start, self._guess = self._guess, None
         if unit is not None:
             start = self._first_request(unit), await self.ask(self._first_request(unit))
