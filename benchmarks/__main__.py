@@ -15,6 +15,7 @@ SUITES = (
     "forecasts",
     "files",
     "csv_files",
+    "growth",
     "sweep",
 )
 PACKAGES = (

@@ -134,12 +134,17 @@ def _distinct_in_short_range(key: pl.Series) -> pl.Series | None:
     if key.dtype not in _FIT_INT64 or key.has_nulls() or key.is_empty():
         return None
     values = unnamed(key).to_numpy().astype(np.int64, copy=False)
-    lowest, highest = int(values.min()), int(values.max())
+    parts = [values[block] for block in blocks(len(values), 2 * BLOCK)]
+    ends = np.array(in_parallel(lambda part: (part.min(), part.max()), parts))
+    lowest, highest = int(ends.min()), int(ends.max())
     if highest - lowest > 4 * len(values):
         return None
     is_seen = np.zeros(highest - lowest + 1, bool)
-    for block in blocks(len(values)):
-        is_seen[values[block] - lowest] = True
+
+    def mark(part: Array) -> None:
+        is_seen[part - lowest] = True
+
+    in_parallel(mark, parts)
     return pl.Series(key.name, np.flatnonzero(is_seen) + lowest, key.dtype)
 
 

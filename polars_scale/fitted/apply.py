@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import polars as pl
@@ -79,7 +80,8 @@ class _Job(NamedTuple):
     def run(self, frame: pl.DataFrame) -> pl.DataFrame:
         """The results for all rows."""
         groupings = {}
-        if self.keys and frame.height:
+        learns = any(item.step.transform.statistic_names for item in chain(*self.stages))
+        if self.keys and frame.height and learns:
             index, grouping = numbered([frame.get_column(name) for name in self.keys])
             groupings[index] = grouping.in_order_of_runs()
         frame = picked(frame, [*self.outputs, *self.training]).rechunk()

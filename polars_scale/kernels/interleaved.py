@@ -13,7 +13,7 @@ from polars_scale.kernels.grouping import Grouping
 from polars_scale.kernels.indices import offsets_of
 from polars_scale.kernels.rows import Array, Rows, Term
 from polars_scale.kernels.segments import Segments, product
-from polars_scale.kernels.threads import BLOCK, blocks
+from polars_scale.kernels.threads import BLOCK, blocks, in_parallel
 
 _TERMS_A_SUM = 256
 
@@ -78,7 +78,7 @@ class Interleaved:
 
         Terms are added one by one, so a large group has several sums, to keep its digits.
         """
-        size = min(max(size // 2, self.n_groups), len(self.values))
+        size = min(max(size // 2, 4 * self.n_groups), len(self.values))
         if not size:
             return self.grouped.sums(terms)
         n_lanes = int(size * self.lengths.max()) // (len(self.values) * _TERMS_A_SUM) + 1
@@ -98,8 +98,7 @@ class Interleaved:
                 np.add.at(total.ravel(), cells, product(term))
             return totals.sum(axis=1) if n_lanes > 1 else totals[:, 0]
 
-        # `add.at` holds the GIL, so more threads would gain nothing.
-        return reduce(iadd, map(add, blocks(len(self.values), size)))
+        return reduce(iadd, in_parallel(add, blocks(len(self.values), size)))
 
     def extremes(self) -> tuple[Array, Array]:
         """Each group's minimum and maximum. NaN spreads, and stands for a group with no values."""

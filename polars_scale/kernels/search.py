@@ -34,6 +34,11 @@ def search(table: Segments, values: Array, group: Group, side: Side = "right") -
                 guides.clear()
             guide = guides[group] = _Guide(entries)
         return guide.search(values)
+    if len(entries) > _MANY_ROWS and len(values) >= _MANY_ROWS:
+        # In order, each search finds the entries that it reads in the cache.
+        order, places = values.argsort(), np.empty(len(values), np.intp)
+        places[order] = entries.searchsorted(values.take(order), side)
+        return places
     return entries.searchsorted(values, side)
 
 

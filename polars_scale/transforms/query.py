@@ -1,6 +1,6 @@
 """A scaler as an expression."""
 
-from functools import partial
+from functools import lru_cache, partial
 
 import polars as pl
 
@@ -62,7 +62,13 @@ def check_role(transform: Transform, role: str, name: str, dtype: pl.DataType) -
 
 
 def _apply(transform: Transform, name: str, inputs: list[pl.Series]) -> pl.Series:
-    return Chain.of(transform, {}, name, inputs[0].dtype).apply(inputs)[0]
+    return _chain(transform, name, inputs[0].dtype).apply(inputs)[0]
+
+
+@lru_cache(64)
+def _chain(transform: Transform, name: str, dtype: pl.DataType) -> Chain:
+    """Polars calls a kernel for each batch of rows, and they share this."""
+    return Chain.of(transform, {}, name, dtype)
 
 
 def _fit_and_apply(
