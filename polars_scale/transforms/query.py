@@ -1,6 +1,7 @@
 """A scaler as an expression."""
 
 from functools import lru_cache, partial
+from typing import NamedTuple
 
 import polars as pl
 
@@ -15,6 +16,9 @@ from polars_scale.transforms.base import Transform
 from polars_scale.transforms.chain import Chain
 from polars_scale.transforms.learning import chunks_of_groups, learn_statistics
 
+_CHAIN = "polars_scale chain"
+"""Where a scaler's expression notes its source and links. Any method of Polars makes a new one."""
+
 
 def training_exprs(fit_on: object, weights: object) -> dict[str, pl.Expr]:
     """The arguments that say which rows a scaler learns from, and how much."""
@@ -22,32 +26,50 @@ def training_exprs(fit_on: object, weights: object) -> dict[str, pl.Expr]:
     return {role: expressions.to_expr(role, v) for role, v in given.items() if v is not None}
 
 
+class _Link(NamedTuple):
+    """One scaler of a chain, with the expressions that it learns by."""
+
+    transform: Transform
+    training: dict[str, pl.Expr]
+
+
 def scaled(expr: pl.Expr, transform: Transform, training: dict[str, pl.Expr]) -> pl.Expr:
-    """The expression, once for each column of a selector."""
-    roles = tuple(training) if transform.learns else ()
+    """The expression, once for each column of a selector.
 
-    def build(inputs: list[Typed]) -> pl.Expr:
-        name = inputs[0].name
-        dtype = transform.output_type(name, inputs[0].dtype)
-        for role, extra in zip(roles, inputs[1:], strict=True):
+    A scaler that directly follows others joins their kernel. The time that Polars takes to plan
+    nested kernels grows with the cube of their depth.
+    """
+    source, links = vars(expr).get(_CHAIN, (expr, ()))
+    links = (*links, _Link(transform, training if transform.learns else {}))
+    extras = [own for link in links for own in link.training.values()]
+    result = with_types([source, *extras], partial(_built, links))
+    vars(result)[_CHAIN] = source, links
+    return result
+
+
+def _built(links: tuple[_Link, ...], inputs: list[Typed]) -> pl.Expr:
+    """One kernel of whole groups up to the last scaler that learns, and one of rows after it."""
+    (result, dtype, name), *extras = inputs
+    types, typed = [], iter(extras)
+    for transform, training in links:
+        types.append(dtype := transform.output_type(name, dtype))
+        for role, extra in zip(training, typed, strict=False):
             check_role(transform, role, extra.name, extra.dtype)
-        exprs = [typed.expr for typed in inputs]
-        if transform.learns:
-            kernel = partial(_fit_and_apply, transform, name, roles)
-            return expressions.per_group(exprs, kernel, dtype)
-        result = expressions.per_row(exprs, partial(_apply, transform, name), dtype)
+    steps = [(transform, tuple(training)) for transform, training in links]
+    cut = max((place for place, link in enumerate(links, 1) if link.transform.learns), default=0)
+    if cut:
+        kernel = partial(_in_turn, steps[:cut], name)
+        result = expressions.per_group([own.expr for own in inputs], kernel, types[cut - 1])
+    if steps[cut:]:
+        result = expressions.per_row([result], partial(_in_turn, steps[cut:], name), dtype)
         return expressions.fallible(result, dtype)
-
-    return with_types([expr, *(training[role] for role in roles)], build)
+    return result
 
 
 def scaled_series(series: pl.Series, transform: Transform) -> pl.Series:
     """The same for a Series that is all there is to learn from, with no query to plan."""
-    name, inputs = series.name, [columns.unnamed(series)]
-    transform.output_type(name, series.dtype)
-    if transform.learns:
-        return _fit_and_apply(transform, name, (), inputs, None).alias(name)
-    return _apply(transform, name, inputs).alias(name)
+    transform.output_type(name := series.name, series.dtype)
+    return _in_turn([(transform, ())], name, [columns.unnamed(series)]).alias(name)
 
 
 def check_role(transform: Transform, role: str, name: str, dtype: pl.DataType) -> None:
@@ -61,8 +83,21 @@ def check_role(transform: Transform, role: str, name: str, dtype: pl.DataType) -
         )
 
 
-def _apply(transform: Transform, name: str, inputs: list[pl.Series]) -> pl.Series:
-    return _chain(transform, name, inputs[0].dtype).apply(inputs)[0]
+def _in_turn(
+    steps: list[tuple[Transform, tuple[str, ...]]],
+    name: str,
+    inputs: list[pl.Series],
+    offsets: Array | None = None,
+) -> pl.Series:
+    """Each transform on the result of the last. The other inputs fill their roles, in order."""
+    series, extras = inputs[0], iter(inputs[1:])
+    for transform, roles in steps:
+        if transform.learns:
+            training = columns.training_arrays(**dict(zip(roles, extras, strict=False)))
+            series = _fit_and_apply(transform, name, series, training, offsets)
+        else:
+            (series,) = _chain(transform, name, series.dtype).apply([series])
+    return series
 
 
 @lru_cache(64)
@@ -74,13 +109,11 @@ def _chain(transform: Transform, name: str, dtype: pl.DataType) -> Chain:
 def _fit_and_apply(
     transform: Transform,
     name: str,
-    roles: tuple[str, ...],
-    inputs: list[pl.Series],
+    series: pl.Series,
+    training: list[Array | None],
     offsets: Array | None,
 ) -> pl.Series:
-    series = inputs[0]
     data = columns.to_segments(series, offsets)
-    training = columns.training_arrays(**dict(zip(roles, inputs[1:], strict=True)))
     sample = MemorySample(counted_rows(transform.name, name, data, *training))
 
     def scale(groups: slice) -> pl.Series:
