@@ -226,3 +226,14 @@ def test_long_frames_in_any_order_match_pandas(order, keys):
     np.testing.assert_allclose(
         scaler.transform(frame[N // 3 :])["x"], expected[N // 3 :], atol=1e-7
     )
+
+
+def test_a_very_wide_frame_keeps_the_type_of_each_column():
+    values = np.random.default_rng(0).normal(size=(5, 1500))
+    frame = pl.DataFrame(values).with_columns(
+        pl.nth(3).cast(pl.Float32), pl.nth(700).cast(pl.String), pl.nth(-1).cast(pl.Int8)
+    )
+    step = ps.step(cs.numeric()).max_abs()
+    expected = frame.with_columns((cs.numeric() / cs.numeric().abs().max()).fill_nan(0))
+    for result in (applied(frame, step), ps.fit(frame, step).transform(frame)):
+        assert_frame_equal(result, expected, rel_tol=1e-6)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+import polars.selectors as cs
 from polars.datatypes import DataTypeClass
 
 from polars_scale.errors import DataError
@@ -23,7 +24,7 @@ _PRECISIONS: dict[type, type[np.floating[Any]]] = {
 }
 _WIDE = {pl.Int64, pl.UInt64, pl.Int128, pl.UInt128}
 _IN_NUMPY = {pl.Float64, pl.Float32, pl.Int64, pl.Int32, pl.Int16, pl.Int8}
-_FEW_COLUMNS = 32
+_FEW_COLUMNS, _MANY_COLUMNS = 32, 1000
 _FLOAT32, _FLOAT64 = pl.Float32(), pl.Float64()
 
 
@@ -60,6 +61,14 @@ def require_numbers(operation: str, column: str, dtype: DataType) -> None:
 def unnamed(series: pl.Series) -> pl.Series:
     """Series methods look a column up by its name, and so fail on a name such as `^x$`."""
     return series.alias("") if series.name else series
+
+
+def types_of(frame: pl.DataFrame) -> list[pl.DataType]:
+    """`frame.dtypes`. An object for each of many columns would set off the garbage collector."""
+    if frame.width < _MANY_COLUMNS or type(usual := frame.to_series(-2).dtype) not in _IN_NUMPY:
+        return frame.dtypes
+    others = frame.select(~cs.by_dtype(usual)).schema
+    return [others.get(name, usual) for name in frame.columns]
 
 
 def runs_of_one_type(

@@ -1,11 +1,13 @@
 """Names and selectors, resolved against a schema."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Self
 
 import polars as pl
 from polars.exceptions import ColumnNotFoundError
 
 from polars_scale import arguments
+from polars_scale.bridge.columns import types_of
 from polars_scale.bridge.unstable import Typed, outputs_of
 from polars_scale.errors import DataError
 
@@ -14,6 +16,25 @@ Columns = str | pl.Expr | Iterable[str | pl.Expr]
 
 class MissingColumnsError(DataError, ColumnNotFoundError):
     """Columns that an operation needs are not in the data."""
+
+
+class FrameSchema(pl.Schema):
+    """The schema of a DataFrame. Selectors are matched on the frame, which is much quicker."""
+
+    frame: pl.DataFrame | None = None
+
+    @classmethod
+    def of(cls, frame: pl.DataFrame) -> Self:
+        """The frame's names and types."""
+        schema = cls(zip(frame.columns, types_of(frame), strict=True))
+        schema.frame = frame
+        return schema
+
+
+def _selected(selector: pl.Expr, schema: Mapping[str, pl.DataType]) -> list[str]:
+    if isinstance(schema, FrameSchema) and schema.frame is not None:
+        return schema.frame.select(selector).columns
+    return outputs_of(selector, schema).names()
 
 
 def listed(columns: Columns) -> list[str | pl.Expr]:
@@ -50,7 +71,7 @@ def resolve(
         if isinstance(item, str):
             names.append(item)
             continue
-        matches = [name for name in outputs_of(item, schema) if name not in never]
+        matches = [name for name in _selected(item, schema) if name not in never]
         if not matches:
             raise DataError(f"{operation}: {item} matches no column; check the names and types")
         names += matches

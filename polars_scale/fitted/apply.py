@@ -11,7 +11,7 @@ import polars.selectors as cs
 
 from polars_scale.bridge.columns import picked, with_replaced
 from polars_scale.bridge.expressions import column
-from polars_scale.bridge.selectors import key_names, one_column
+from polars_scale.bridge.selectors import FrameSchema, key_names, one_column
 from polars_scale.bridge.unstable import needs_other_rows
 from polars_scale.files.keys import key_type
 from polars_scale.fitted.eager import scale_columns
@@ -31,7 +31,9 @@ def apply_steps(
     frame: Frame, steps: list[Step], by: str | Sequence[str] | None, suffix: str
 ) -> Frame:
     """The frame with each step fitted on it, and applied to it."""
-    schema: pl.Schema = frame.collect_schema()
+    schema: pl.Schema = (
+        FrameSchema.of(frame) if isinstance(frame, pl.DataFrame) else frame.collect_schema()
+    )
     job: _Job = _Job.of(schema, steps, by, suffix)
     source = frame.with_columns(**job.training) if job.training else frame
     inputs = [*job.outputs, *job.keys, *job.training]
@@ -39,13 +41,14 @@ def apply_steps(
         return with_replaced(frame, job.run(picked(source, inputs)))
     # A kernel on one struct gets all rows at once, and the query still reads no other columns.
     packed = pl.struct(cs.by_name(inputs)).map_batches(job.on_struct, pl.Struct(job.results))
-    kept = cs.by_name([name for name in schema if name not in job.results])
-    order = cs.by_name(dict.fromkeys([*schema, *job.results]))
+    if list(job.results) == schema.names():
+        return source.select(packed.alias(_RESULTS)).unnest(_RESULTS)
+    kept: list[str] = [name for name in schema if name not in job.results]
     return (
         source.with_columns(packed.alias(_RESULTS))
-        .select(kept, _RESULTS)
+        .select(cs.by_name(kept), _RESULTS)
         .unnest(_RESULTS)
-        .select(order)
+        .select(cs.by_name(dict.fromkeys([*schema, *job.results])))
     )
 
 

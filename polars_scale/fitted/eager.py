@@ -16,6 +16,7 @@ from polars_scale.bridge.columns import (
     frame_of,
     picked,
     side_by_side,
+    types_of,
     with_replaced,
 )
 from polars_scale.bridge.expressions import column, fallible, flatten, per_row, regroup
@@ -52,7 +53,7 @@ def scale_columns(
 ) -> pl.DataFrame:
     """The outputs that the route scales, given each row's group."""
     frame, rules = picked(frame, route.inputs), rules_of(groups)
-    types = frame.dtypes
+    types = types_of(frame)
     if len(types) > 1 and frame.height <= SHORT:
         # On an error, retry each column by itself, so that the message can name it.
         with suppress(DataError):

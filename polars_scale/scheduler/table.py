@@ -12,7 +12,7 @@ import polars as pl
 
 from polars_scale.bridge import unstable
 from polars_scale.bridge.expressions import column
-from polars_scale.bridge.selectors import Columns, listed, require_columns
+from polars_scale.bridge.selectors import Columns, FrameSchema, listed, require_columns
 from polars_scale.files.formats.base import Description
 from polars_scale.files.formats.csv.format import CsvFormat
 from polars_scale.files.keys import in_one_type, key_type, require_one_normal_form, typed_keys
@@ -89,7 +89,7 @@ class Table:
         Expressions and selectors depend on types, so for them every row of text is surveyed.
         """
         if (frame := self.in_memory) is not None:
-            return frame.schema
+            return FrameSchema.of(frame)
         numbers = [item for item in used if isinstance(item, str)]
         items = [*used, *([] if by is None else listed(by))]
         exprs = [item for item in items if isinstance(item, pl.Expr)]
