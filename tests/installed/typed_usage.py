@@ -14,6 +14,8 @@ assert_type(ps.scale("sales").robust(fit_on=pl.col("store") == "a").over("store"
 assert_type(ps.scale(cs.numeric()).rolling(7, order_by=None).standard(), pl.Expr)
 assert_type(ps.scale(frame["sales"]).bin_edges([1, 2], output="label"), pl.Series)
 assert_type(ps.scale(frame).profile(), pl.DataFrame)
+assert_type(ps.scale(frame).apply(ps.step("sales").log(), suffix="_log"), pl.DataFrame)
+assert_type(ps.scale(frame.lazy()).apply(ps.step("sales").robust(), by="store"), pl.LazyFrame)
 assert_type(ps.metrics("sales").pinball("forecast", alpha=0.9), pl.Expr)
 assert_type(ps.metrics(frame["sales"]).rmse(frame["forecast"]), float | None)
 assert_type(ps.metrics(frame.lazy()).report("sales", ["forecast"], by="store"), pl.LazyFrame)
