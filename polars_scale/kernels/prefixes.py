@@ -10,6 +10,7 @@ from itertools import pairwise
 import numpy as np
 
 from polars_scale.kernels import buffers
+from polars_scale.kernels.matrices import along_groups
 from polars_scale.kernels.rows import Array
 from polars_scale.kernels.segments import Segments
 
@@ -18,18 +19,18 @@ _GROWTH, _LONGEST_STRETCH = 16, 1 << 14
 
 def extremes(data: Segments) -> list[Array]:
     """The running minimum and maximum."""
-    return data.along_groups(_extremes, [data.values], _columns(data, 2))
+    return along_groups(_extremes, data.offsets, [data.values], _columns(data, 2))
 
 
 def sums(data: Segments, scale: float) -> list[Array]:
     """The running sum of |x| · `scale`."""
-    return data.along_groups(partial(_sums, scale), [data.values], _columns(data, 1))
+    return along_groups(partial(_sums, scale), data.offsets, [data.values], _columns(data, 1))
 
 
 def moments(data: Segments, scale: float) -> list[Array]:
     """For x · `scale`: the running mean less the group's first value, and sum of squares."""
     inputs = [data.values] if data.residual is None else [data.values, data.residual]
-    return data.along_groups(partial(_moments, scale), inputs, _columns(data, 2))
+    return along_groups(partial(_moments, scale), data.offsets, inputs, _columns(data, 2))
 
 
 def _columns(data: Segments, count: int) -> list[Array]:

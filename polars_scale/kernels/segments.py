@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from itertools import pairwise
 from typing import Any, cast
 
 import numpy as np
 
 from polars_scale.kernels import buffers
 from polars_scale.kernels.indices import offsets_of, places_by_group, ranges, runs_in, scattered
+from polars_scale.kernels.matrices import along_groups, sort_rows
 from polars_scale.kernels.rows import Array, Rows, Runs, Term
 from polars_scale.kernels.threads import BLOCK, QUICK_BLOCK, blocks, in_parallel
 
@@ -28,23 +28,6 @@ def _total(term: Term) -> Any:
     if not whole:
         return rest
     return rest + np.add.reduce(np.vecdot(a[:whole].reshape(-1, 512), b[:whole].reshape(-1, 512)))
-
-
-def _windows(array: Array, length: int) -> Array:
-    """A view with a row for each start. NumPy's own `sliding_window_view` is slow to make."""
-    return np.ndarray((len(array) - length + 1, length), array.dtype, array, 0, array.strides * 2)
-
-
-def _sort_rows(inputs: list[Array], outputs: list[Array]) -> None:
-    """Sort each row of the first matrix. Any others follow its order."""
-    if not inputs[1:]:
-        outputs[0][:] = inputs[0]
-        outputs[0].sort()
-        return
-    order = inputs[0].argsort()
-    order += np.arange(0, order.size, order.shape[1])[:, None]
-    for matrix, out in zip(inputs, outputs, strict=True):
-        matrix.take(order, out=out, mode="clip")
 
 
 class Segments:
@@ -302,42 +285,6 @@ class Segments:
         matrix[filled] = self.values[ranges(self.offsets[groups], lengths)]
         return matrix
 
-    def along_groups(
-        self,
-        kernel: Callable[[list[Array], list[Array]], None],
-        inputs: list[Array],
-        outputs: list[Array],
-    ) -> list[Array]:
-        """Fill `outputs` by a kernel that takes matrices, with a whole group in each row."""
-        inputs = [np.ascontiguousarray(array) for array in inputs]
-
-        def fill(groups: Array) -> None:
-            starts, length = self.offsets[groups], int(self.lengths[groups[0]])
-            if starts[-1] - starts[0] == length * (len(starts) - 1):  # Neighbours need no copy.
-                run = slice(starts[0], starts[-1] + length)
-                kernel(*([a[run].reshape(-1, length) for a in side] for side in (inputs, outputs)))
-                return
-            results = [np.empty((len(starts), length), array.dtype) for array in outputs]
-            kernel([_windows(array, length)[starts] for array in inputs], results)
-            for array, result in zip(outputs, results, strict=True):
-                _windows(array, length)[starts] = result
-
-        in_parallel(fill, self._equal_groups())
-        return outputs
-
-    def _equal_groups(self) -> list[Array]:
-        """The groups that hold values, in sets of one length and at most about a block in all."""
-        order = self.lengths.astype(np.min_scalar_type(self.lengths.max(initial=0))).argsort(
-            kind="stable"
-        )
-        lengths = self.lengths[order]
-        starts = np.flatnonzero(lengths != np.append(0, lengths[:-1])).tolist()
-        return [
-            order[start:end][block]
-            for start, end in pairwise([*starts, len(order)])
-            for block in blocks(end - start, max(1, BLOCK // int(lengths[start])))
-        ]
-
     @property
     def is_sorted(self) -> bool:
         """Whether `sorted` is at hand."""
@@ -354,7 +301,7 @@ class Segments:
         """Work out `sorted` now. The values themselves stay as they are."""
         inputs = [self.values] if self.weights is None else [self.values, self.weights]
         outputs = [buffers.empty(len(array), array.dtype) for array in inputs]
-        values, *weights = self.along_groups(_sort_rows, inputs, outputs)
+        values, *weights = along_groups(sort_rows, self.offsets, inputs, outputs)
         self.cache["sorted"] = Segments(values, self.offsets, weights[0] if weights else None)
 
     def __getstate__(self) -> dict[str, Any]:
