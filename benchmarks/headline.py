@@ -27,7 +27,7 @@ from benchmarks.harness import (
     print_cases,
 )
 
-ROWS, METRIC_ROWS = 2_000_000, 16_000_000
+ROWS, METRIC_ROWS = 2_000_000, 12_000_000
 NAMES = [f"x{i}" for i in range(8)]
 ALL = cs.float().as_expr()
 BARE = {
@@ -35,7 +35,7 @@ BARE = {
     "min_max": (ALL - ALL.min()) / (ALL.max() - ALL.min()),
     "max_abs": ALL / ALL.abs().max(),
 }
-# A lazy query is faster with `over` on each statistic, and an eager one with it around the formula.
+# The fastest spelling by groups is a lazy query with `over` on each statistic.
 BARE_BY_GROUP = {
     "standard": (ALL - ALL.mean().over("g")) / ALL.std(ddof=0).over("g"),
     "min_max": (ALL - ALL.min().over("g")) / (ALL.max() - ALL.min()).over("g"),
@@ -126,9 +126,14 @@ def quantile(output: str, target: float) -> Case:
 
 def log1p() -> Case:
     frame = table()
+    values = matrix(frame)
     return Case(
         lambda: frame.select(ALL.scale.log1p()),
-        [Peer("Polars", lambda: frame.select(ALL.log1p()), 3)],
+        [
+            Peer("Polars", lambda: frame.select(ALL.log1p()), 3),
+            Peer("Polars, lazy", frame.lazy().select(ALL.log1p()).collect, 3),
+            Peer("NumPy", lambda: np.log1p(values)),
+        ],
     )
 
 
@@ -144,20 +149,19 @@ def in_query(name: str) -> Case:
     peers = [Peer("scikit-learn", lambda: scaler().fit_transform(values), target)]
     if name in BARE:
         peers.append(Peer("bare formula", lambda: frame.select(BARE[name]), 0.7))
+        peers.append(Peer("bare formula, lazy", frame.lazy().select(BARE[name]).collect, 0.7))
         peers.append(Peer("memory floor", lambda: (frame.sum(), frame.select(ALL * 2)), 0.8, None))
     return Case(lambda: frame.select(getattr(ALL.scale, name)()), peers)
 
 
 def like_bare(name: str, *, lazy: bool, over: bool) -> Case:
+    """The peer takes its faster spelling and engine, whichever engine runs ours."""
     frame = table(groups=1000 * over)
-
-    def run(expr: pl.Expr) -> pl.DataFrame:
-        return frame.lazy().select(expr).collect() if lazy else frame.select(expr)
-
     ours, bare = getattr(ALL.scale, name)(), BARE[name]
     if over:
-        ours, bare = ours.over("g"), BARE_BY_GROUP[name] if lazy else bare.over("g")
-    return Case(partial(run, ours), [Peer("bare formula", partial(run, bare), 0.7)])
+        ours, bare = ours.over("g"), BARE_BY_GROUP[name]
+    peers = [Peer("bare formula, lazy", frame.lazy().select(bare).collect, None if over else 0.7)]
+    return Case(frame.lazy().select(ours).collect if lazy else partial(frame.select, ours), peers)
 
 
 def fitted(name: str) -> Case:
@@ -199,9 +203,12 @@ def fitted_by_group(name: str) -> Case:
         spread = groups.transform("quantile", 0.75) - groups.transform("quantile", 0.25)
         return (values[NAMES] - groups.transform("median")) / spread
 
+    spread = ALL.quantile(0.75, "linear") - ALL.quantile(0.25, "linear")
+    bare = BARE_BY_GROUP.get(name, ((ALL - ALL.median()) / spread).over("g"))
+    polars = frame.lazy().select(bare).collect if name in BARE else partial(frame.select, bare)
     return Case(
         lambda: ps.fit(frame, getattr(ps.step(NAMES), name)(), by="g").transform(frame).drop("g"),
-        [Peer("pandas", pandas, 2)],
+        [Peer("pandas", pandas, 2), Peer("bare formula", polars)],
     )
 
 
@@ -273,7 +280,19 @@ def rolling(name: str, window: int | None) -> Case:
         result[rows] = (x.to_numpy()[rows] - centre.to_numpy()) / spread.to_numpy()
         return result
 
-    return Case(lambda: frame.select(ours.over("g")), [Peer("pandas", pandas, 2, 1e-7)])
+    peers = [Peer("pandas", pandas, 2, 1e-7)]
+    if window:  # The rows are in time order, so the bare formula need not sort them.
+        x = pl.col("x1")
+        quartile = partial(x.rolling_quantile, interpolation="linear", window_size=window)
+        bare = {
+            "standard": (x - x.rolling_mean(window)) / x.rolling_std(window, ddof=0),
+            "min_max": (x - x.rolling_min(window))
+            / (x.rolling_max(window) - x.rolling_min(window)),
+            "robust": (x - quartile(0.5)) / (quartile(0.75) - quartile(0.25)),
+        }[name].over("g")
+        peers.append(Peer("bare formula", lambda: frame.select(bare), None, 1e-7))
+        peers.append(Peer("bare formula, lazy", frame.lazy().select(bare).collect, None, 1e-7))
+    return Case(lambda: frame.select(ours.over("g")), peers)
 
 
 def trailing_standard(window: int | None) -> Case:
@@ -287,6 +306,7 @@ def trailing_standard(window: int | None) -> Case:
     if window:
         bare = (x - x.rolling_mean(window)) / x.rolling_std(window, ddof=0)
         peers.append(Peer("bare formula", lambda: frame.select(bare), None, 1e-7))
+        peers.append(Peer("bare formula, lazy", frame.lazy().select(bare).collect, None, 1e-7))
     return Case(lambda: frame.select(ours.standard()), peers)
 
 
@@ -375,8 +395,8 @@ CASES: dict[str, Callable[[], Case]] = {
     "expanding().robust, 5M × 1 in 1,000 groups": partial(rolling, "robust", None),
     "rolling(100).standard, 2M × 1": partial(trailing_standard, 100),
     "expanding().standard, 2M × 1": partial(trailing_standard, None),
-    **{f"{name}, 16M rows, lazy": partial(metric, name) for name in ("rmse", "mae", "r2", "rmsle")},
-    "default report, 16M rows, lazy": report,
+    **{f"{name}, 12M rows, lazy": partial(metric, name) for name in ("rmse", "mae", "r2", "rmsle")},
+    "default report, 12M rows, lazy": report,
 }
 
 

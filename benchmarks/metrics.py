@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from benchmarks.harness import Case, Peer, compare, print_header, print_row
+from benchmarks.harness import Case, Peer, compare, isolated, print_header, print_row, verdict
 from benchmarks.headline import predictions
 from tests.metric_peers import PEERS
 from tests.operations import METRICS, Call
@@ -34,6 +34,13 @@ def ours(op: Call, frame: pl.DataFrame, weights: str | None, grouped: bool) -> n
     )
 
 
+def eager_ratio(op: Call) -> float:
+    frame = predictions(12_000_000)
+    run = partial(frame.select, op.on(pl.col("y").metrics, "p"))
+    (row,) = compare(Case(run, [Peer("scikit-learn", partial(theirs, op, frame, None, False))]), 2)
+    return row["theirs"] / row["ours"]
+
+
 def main(pattern: str) -> None:
     frame = predictions(4_000_000)
     print_header("4M rows, lazy", "plain", "weighted", "100 groups", "both")
@@ -44,3 +51,7 @@ def main(pattern: str) -> None:
             (row,) = compare(Case(run, [Peer("scikit-learn", peer)]), budget=0.3)
             ratios.append(f"{row['theirs'] / row['ours']:.1f}×")
         print_row(op.name, *ratios)
+
+    print_header("12M rows, eager", "ratio", "target")
+    for op in (op for op in METRICS if re.search(pattern, op.name)):
+        print_row(op.name, *verdict(isolated(eager_ratio, op), 2.5 if op.name == "rmsle" else 1.5))

@@ -12,15 +12,15 @@ import numpy as np
 import polars as pl
 
 from polars_scale.bridge.columns import frame_of, unnamed
-from polars_scale.files.keys import as_key, key_type
+from polars_scale.files.keys import as_key, is_key_type, key_type
 from polars_scale.kernels import buffers
 from polars_scale.kernels.grouping import Grouping
-from polars_scale.kernels.indices import offsets_of
+from polars_scale.kernels.indices import offsets_of, scattered
 from polars_scale.kernels.rows import Array
 from polars_scale.kernels.threads import BLOCK, QUICK_BLOCK, blocks, in_parallel
 
 _FIT_INT64 = (pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32)
-_GLIMPSE, _SUBSAMPLE = 2000, 1 << 16
+_GLIMPSE, _SUBSAMPLE = 2000, 1 << 15
 
 
 class KeyIndex:
@@ -105,33 +105,73 @@ def indexed(distinct: pl.DataFrame) -> KeyIndex:
 
 
 def numbered(columns: Sequence[pl.Series]) -> tuple[KeyIndex, Grouping]:
-    """The sorted, distinct keys of some rows, and the group of each row.
-
-    Most keys show in a subsample, so only the rows that its index lacks are searched for more.
-    """
+    """The sorted, distinct keys of some rows, and the group of each row."""
     for key in columns:
         key_type(key.name, key.dtype)
+    distinct, grouping = grouped(columns)
+    index = indexed(distinct)
+    if not columns[1:] and _increases(index.columns[0]):
+        return index, grouping
+    keys = _by_place(index.columns)
+    order = keys.select(pl.arg_sort_by(keys.columns)).to_series()
+    ranks = _taken(scattered(np.arange(len(order)), order.to_numpy()), grouping.numbers)
+    return KeyIndex(index.keys[order]), Grouping(ranks, index.n_groups, grouping.offsets)
+
+
+def grouped(columns: Sequence[pl.Series]) -> tuple[pl.DataFrame, Grouping]:
+    """The distinct keys, of any type and in any order, and the group of each row."""
     offsets, firsts = _runs(columns)
     keys = frame_of(firsts)
     if not firsts[1:] and _increases(unnamed(firsts[0])):
-        return indexed(keys), Grouping(np.arange(keys.height), keys.height, offsets)
-    if not firsts[1:] and (distinct := _distinct_in_short_range(firsts[0])) is not None:
-        index = indexed(distinct.to_frame())
-        return index, Grouping(index.find(firsts), index.n_groups, offsets)
-    step = keys.height // _SUBSAMPLE + 1
-    index = _index_of(keys.gather_every(step))
-    numbers = index.find(firsts)
-    if step > 1 and len(rows := np.flatnonzero(numbers == index.n_groups)):
-        known, others = index, keys[rows]
-        index = _index_of(pl.concat([known.keys, indexed(others.unique()).keys]))
-        numbers = index.find(known.columns).take(numbers, mode="clip")
-        numbers[rows] = index.find(others.get_columns())
-    return index, Grouping(numbers, index.n_groups, offsets)
+        return keys, Grouping(np.arange(keys.height), keys.height, offsets)
+    distinct = _in_short_range(keys)
+    distinct = _of_subsample(keys) if distinct is None else distinct
+    if distinct is None:
+        distinct, numbers = _by_first_rows(keys)
+    elif (numbers := indexed(distinct).find(firsts)).max() == distinct.height:
+        rows = np.flatnonzero(numbers == distinct.height)
+        others, places = _by_first_rows(keys[rows])
+        numbers[rows] += places
+        distinct = pl.concat([distinct, others])
+    return distinct, Grouping(numbers, distinct.height, offsets)
 
 
-def _distinct_in_short_range(key: pl.Series) -> pl.Series | None:
-    """The distinct integers in order, by marking each in a table, if that is not too long."""
-    if key.dtype not in _FIT_INT64 or key.has_nulls() or key.is_empty():
+def _of_subsample(keys: pl.DataFrame) -> pl.DataFrame | None:
+    """The distinct keys of a subsample, if they are few, and so are those of nearly all rows."""
+    if keys.height <= _SUBSAMPLE or not all(map(is_key_type, keys.dtypes)):
+        return None
+    distinct = keys.gather_every(keys.height // _SUBSAMPLE).unique()
+    return distinct.sort(pl.all()) if distinct.height < _SUBSAMPLE // 4 else None
+
+
+def _by_first_rows(keys: pl.DataFrame) -> tuple[pl.DataFrame, Array]:
+    """The distinct keys as they first appear, and each row's number among them."""
+    rows = _by_place(keys.get_columns())
+    query = rows.lazy().with_row_index().select(pl.col("index").min().over(rows.columns))
+    engine: Any = "in-memory" if keys.height <= _SUBSAMPLE else "streaming"
+    leaders = query.collect(engine=engine).to_series().to_numpy()
+    own = np.flatnonzero(leaders == np.arange(len(leaders), dtype=leaders.dtype))
+    number_of = np.empty(len(leaders), np.intp)
+    number_of[own] = np.arange(len(own))
+    return keys[own], _taken(number_of, leaders)
+
+
+def _by_place(columns: Sequence[pl.Series]) -> pl.DataFrame:
+    return frame_of(key.alias(str(place)) for place, key in enumerate(columns))
+
+
+def _taken(table: Array, places: Array) -> Array:
+    result = buffers.empty(len(places), table.dtype)
+    in_parallel(
+        lambda block: table.take(places[block], out=result[block], mode="clip"), blocks(len(places))
+    )
+    return result
+
+
+def _in_short_range(keys: pl.DataFrame) -> pl.DataFrame | None:
+    """The distinct values of one integer key, by marking each in a table, if that is short."""
+    key, *others = keys
+    if others or key.dtype not in _FIT_INT64 or key.has_nulls() or key.is_empty():
         return None
     values = unnamed(key).to_numpy().astype(np.int64, copy=False)
     parts = [values[block] for block in blocks(len(values), 2 * BLOCK)]
@@ -145,11 +185,7 @@ def _distinct_in_short_range(key: pl.Series) -> pl.Series | None:
         is_seen[part - lowest] = True
 
     in_parallel(mark, parts)
-    return pl.Series(key.name, np.flatnonzero(is_seen) + lowest, key.dtype)
-
-
-def _index_of(keys: pl.DataFrame) -> KeyIndex:
-    return KeyIndex(indexed(keys.unique()).keys.sort(pl.all()))
+    return pl.Series(key.name, np.flatnonzero(is_seen) + lowest, key.dtype).to_frame()
 
 
 def _increases(key: pl.Series) -> bool:
@@ -212,9 +248,4 @@ class _HashTable(NamedTuple):
 
 
 def _hashed(keys: list[pl.Series], seed: int) -> Array:
-    frame = (
-        keys[0].to_frame()
-        if len(keys) == 1
-        else pl.DataFrame({str(i): k for i, k in enumerate(keys)})
-    )
-    return frame.hash_rows(seed).to_numpy()
+    return _by_place(keys).hash_rows(seed).to_numpy()

@@ -237,3 +237,39 @@ def test_a_very_wide_frame_keeps_the_type_of_each_column():
     expected = frame.with_columns((cs.numeric() / cs.numeric().abs().max()).fill_nan(0))
     for result in (applied(frame, step), ps.fit(frame, step).transform(frame)):
         assert_frame_equal(result, expected, rel_tol=1e-6)
+
+
+@pytest.mark.parametrize("height", [60, 70_000])
+@pytest.mark.parametrize(
+    "key",
+    [
+        pl.col("n").cast(pl.String).cast(pl.Binary),
+        pl.concat_list("n", pl.col("n") % 2),
+        pl.struct("n", odd=pl.col("n") % 2),
+        pl.col("n").hash(),
+        pl.when(pl.col("n") % 5 > 0).then(pl.col("n").cast(pl.String)).cast(pl.Categorical),
+    ],
+    ids=["binary", "list", "struct", "sparse", "categorical"],
+)
+@pytest.mark.parametrize("spread", ["common and rare", "all rare"])
+def test_takes_any_key_that_over_takes(spread, key, height):
+    random = np.random.default_rng(0)
+    numbers = random.zipf(1.5, height) if "common" in spread else random.integers(0, height, height)
+    frame = pl.DataFrame({"n": numbers, "x": random.normal(size=height)}).with_columns(g=key)
+    expected = frame.with_columns(X / X.abs().max().over("g"))
+    assert_same(applied(frame, ps.step("x").max_abs(), by="g"), expected)
+    if not frame["g"].dtype.is_nested() and frame["g"].dtype != pl.Binary:
+        assert_same(ps.fit(frame, ps.step("x").max_abs(), by="g").transform(frame), expected)
+
+
+def test_columns_may_have_the_names_of_its_own_helpers():
+    frame = pl.DataFrame(
+        {"x": [1, 2], "w": [1, 3], "polars_scale training 0": "a", "polars_scale results": "b"}
+    )
+    result = applied(frame, ps.step("x").max_abs(), by="polars_scale training 0", weights="w")
+    assert result.rows() == [(0.5, 1, "a", "b"), (1, 3, "a", "b")]
+
+
+def test_columns_with_no_scaler_are_named_in_the_error():
+    with pytest.raises(TypeError, match=r"step\('x'\) with no scaler"):
+        sample_frame().scale.apply(ps.step("x"))

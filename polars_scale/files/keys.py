@@ -14,13 +14,18 @@ _TIMES = (pl.Date(), pl.Datetime("us"), pl.Datetime("us", "UTC"), pl.Time())
 _INTEGERS = (pl.Int64(), pl.Int128())
 
 
+def is_key_type(dtype: pl.DataType) -> bool:
+    """Whether keys of this type can be kept and saved."""
+    return dtype in _TEXT or dtype == pl.Null or dtype.is_numeric() or dtype in _OTHER_KEYS
+
+
 def key_type(name: str, dtype: pl.DataType) -> pl.DataType:
     """The type that keys are kept in."""
-    if dtype in _TEXT or dtype == pl.Null:
-        return pl.String()
-    if dtype.is_numeric() or dtype in _OTHER_KEYS:
-        return dtype
-    raise DataError(f"cannot group by column {name!r} of type {dtype}; cast it to text or a number")
+    if not is_key_type(dtype):
+        raise DataError(
+            f"cannot group by column {name!r} of type {dtype}; cast it to text or a number"
+        )
+    return pl.String() if dtype in _TEXT or dtype == pl.Null else dtype
 
 
 def as_key(

@@ -13,17 +13,15 @@ from polars_scale.bridge.columns import picked, with_replaced
 from polars_scale.bridge.expressions import column
 from polars_scale.bridge.selectors import FrameSchema, key_names, one_column
 from polars_scale.bridge.unstable import needs_other_rows
-from polars_scale.files.keys import key_type
 from polars_scale.fitted.eager import scale_columns
 from polars_scale.fitted.plan import Planned, chosen_columns, fit_plan, plan_steps
 from polars_scale.fitted.routes import Route, require_new_names
 from polars_scale.fitted.steps import Frame, Step
 from polars_scale.kernels.grouping import Grouping
-from polars_scale.key_index import KeyIndex, numbered
+from polars_scale.key_index import KeyIndex, grouped
 from polars_scale.scheduler.table import Table
 from polars_scale.transforms.query import scaled
 
-_RESULTS = "polars_scale results"
 _FEW_NUMBERS = 1 << 20
 
 
@@ -39,15 +37,16 @@ def apply_steps(
     inputs = [*job.outputs, *job.keys, *job.training]
     if isinstance(frame, pl.DataFrame):
         return with_replaced(frame, job.run(picked(source, inputs)))
+    packed_name = _unused("polars_scale results", schema)
     # A kernel on one struct gets all rows at once, and the query still reads no other columns.
     packed = pl.struct(cs.by_name(inputs)).map_batches(job.on_struct, pl.Struct(job.results))
     if list(job.results) == schema.names():
-        return source.select(packed.alias(_RESULTS)).unnest(_RESULTS)
+        return source.select(packed.alias(packed_name)).unnest(packed_name)
     kept: list[str] = [name for name in schema if name not in job.results]
     return (
-        source.with_columns(packed.alias(_RESULTS))
-        .select(cs.by_name(kept), _RESULTS)
-        .unnest(_RESULTS)
+        source.with_columns(packed.alias(packed_name))
+        .select(cs.by_name(kept), packed_name)
+        .unnest(packed_name)
         .select(cs.by_name(dict.fromkeys([*schema, *job.results])))
     )
 
@@ -67,8 +66,6 @@ class _Job(NamedTuple):
         cls, schema: pl.Schema, steps: list[Step], by: str | Sequence[str] | None, suffix: str
     ) -> _Job:
         keys = key_names("apply", schema, by)
-        for name in keys:
-            key_type(name, schema[name])
         steps, training = _with_training_columns(steps, schema, keys)
         added = {name: one_column(name, expr, schema).dtype for name, expr in training.items()}
         plan, types = plan_steps(steps, pl.Schema(schema | added) if added else schema, keys, [])
@@ -85,8 +82,8 @@ class _Job(NamedTuple):
         groupings = {}
         learns = any(item.step.transform.statistic_names for item in chain(*self.stages))
         if self.keys and frame.height and learns:
-            index, grouping = numbered([frame.get_column(name) for name in self.keys])
-            groupings[index] = grouping.in_order_of_runs()
+            distinct, grouping = grouped([frame.get_column(name) for name in self.keys])
+            groupings[KeyIndex(distinct)] = grouping.in_order_of_runs()
         frame = picked(frame, [*self.outputs, *self.training]).rechunk()
         for stage in self.stages:
             frame = _after_stage(stage, frame, groupings)
@@ -125,7 +122,8 @@ def _with_training_columns(
         if keys and needs_other_rows(expr, schema):
             expr = expr.over(map(column, keys))
         same = (name for name, known in training.items() if known.meta.eq(expr))
-        training[name := next(same, f"polars_scale training {len(training)}")] = expr
+        name = next(same, _unused(f"polars_scale training {len(training)}", schema))
+        training[name] = expr
         return pl.col(name)
 
     chosen = chosen_columns(steps, schema, keys, [])
@@ -134,6 +132,10 @@ def _with_training_columns(
         for step, names in zip(steps, chosen, strict=True)
     ]
     return steps, training
+
+
+def _unused(name: str, schema: pl.Schema) -> str:
+    return _unused(f"_{name}", schema) if name in schema else name
 
 
 def _stages(plan: list[Planned]) -> list[list[Planned]]:

@@ -17,6 +17,9 @@ class StepScale(ScaleMethods[Step]):
     def __init__(self, columns: tuple[str | pl.Expr, ...]) -> None:
         self._columns = columns
 
+    def __repr__(self) -> str:
+        return f"step({', '.join(map(repr, self._columns))}) with no scaler"
+
     def _apply(
         self, transform: Transform, fit_on: Column | None = None, weights: Column | None = None
     ) -> Step:
