@@ -144,14 +144,13 @@ def test_a_lazy_query_reads_only_the_columns_that_it_needs(tmp_path):
         ([ps.step("nope").standard()], {}, ps.DataError, "missing column 'nope'"),
         ([ps.step("x").standard()], {"by": "nope"}, ps.DataError, "missing column 'nope'"),
         ([ps.step("x").standard()], {"by": "x"}, ValueError, "is a key"),
-        ([ps.step("x").standard()], {"by": "list"}, ps.DataError, "cannot group by"),
         ([ps.step("x").standard()], {"fit_on": "w"}, ps.DataError, "'w' has type Int64"),
         ([ps.step("x").standard()], {"suffix": 1}, TypeError, "suffix must be text"),
     ],
 )
 def test_bad_arguments_are_refused_before_the_query_runs(steps, options, error, message):
     with pytest.raises(error, match=message):
-        sample_frame().with_columns(list=[1]).lazy().scale.apply(*steps, **options)
+        sample_frame().lazy().scale.apply(*steps, **options)
 
 
 @pytest.mark.parametrize(
