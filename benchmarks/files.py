@@ -38,13 +38,13 @@ def write(path: Path, millions: int) -> None:
     shutil.rmtree(pieces)
 
 
-def fit_and_write(path: Path, name: str, by: str | None) -> tuple[float, float, float]:
-    """The seconds of each, and the whole process's peak memory."""
+def fit_and_write(path: Path, name: str, by: str | None) -> tuple[float, ...]:
+    """The seconds of each, and the whole process's peak memory after each."""
     start = time.perf_counter()
     scaler = ps.fit(path, getattr(ps.step(NAMES), name)(), by=by, progress=False)
-    fitted = time.perf_counter()
+    fitted, fit_peak = time.perf_counter(), memory_mib("VmHWM")
     (output,) = scaler.transform_files(path, path.parent / "out", progress=False)
-    result = fitted - start, time.perf_counter() - fitted, memory_mib("VmHWM")
+    result = fitted - start, time.perf_counter() - fitted, fit_peak, memory_mib("VmHWM")
     output.unlink()
     return result
 
@@ -101,8 +101,8 @@ def main(pattern: str) -> None:
             "write, 20M",
             "write, 200M",
             "time grows",
-            "peak MiB, 20M",
-            "peak MiB, 200M",
+            "peak MiB of the fit and of both, 20M",
+            "the same, 200M",
         )
         for name, by in JOBS:
             if re.search(pattern, name):
@@ -113,6 +113,5 @@ def main(pattern: str) -> None:
                     name + ", 1,000 groups" * bool(by),
                     *times,
                     growth,
-                    f"{small[2]:.0f}",
-                    f"{large[2]:.0f}",
+                    *(f"{run[2]:.0f}, {run[3]:.0f}" for run in (small, large)),
                 )

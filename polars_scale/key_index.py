@@ -69,8 +69,9 @@ class KeyIndex:
             return np.zeros(len(columns[0]), np.intp)
         if self._dense is not None and not pairs[0][0].has_nulls() and pairs[0][1] is True:
             lowest, places = self._dense
-            integers = pairs[0][0].to_physical().to_numpy().astype(np.int64, copy=False)
-            return places.take(integers - lowest, mode="clip")
+            key = pairs[0][0]
+            integers = (key if key.dtype.is_integer() else key.to_physical()).to_numpy()
+            return places.take(integers.astype(np.int64, copy=False) - lowest, mode="clip")
         groups = self._table.candidates([keys for keys, _ in pairs])
         candidates = pl.Series(groups.astype(np.uint32))
         for known, (keys, intact) in zip(self.columns, pairs, strict=True):

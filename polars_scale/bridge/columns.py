@@ -95,7 +95,11 @@ def side_by_side(frames: list[pl.DataFrame], order: list[str]) -> pl.DataFrame:
 
 def picked(frame: pl.DataFrame, names: list[str]) -> pl.DataFrame:
     """The columns of exactly these names."""
-    return frame if frame.width == len(names) and frame.columns == names else frame[names]
+    if frame.width == len(names) and frame.columns == names:
+        return frame
+    return (
+        frame_of(map(frame.get_column, names)) if 0 < len(names) < _MANY_COLUMNS else frame[names]
+    )
 
 
 def with_replaced(frame: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
@@ -103,6 +107,9 @@ def with_replaced(frame: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
     names, added = frame.columns, new.columns
     if names == added:
         return new
+    if len(names) + len(added) < _MANY_COLUMNS:
+        columns = frame.get_columns() + new.get_columns()
+        return frame_of(dict(zip(names + added, columns, strict=True)).values())
     replaced = set(added)
     kept = [name for name in names if name not in replaced]
     return side_by_side([frame[kept], new] if kept else [new], list(dict.fromkeys(names + added)))

@@ -61,12 +61,16 @@ class Interleaved:
         return self.keep(is_wanted.take(self.groups)).grouped.take_groups(groups)
 
     def members(self) -> Array:
-        """One value of each group, or NaN. The first blocks of rows often hold every group."""
+        """One value of each group, or NaN. It is the median of three, and so seldom an outlier."""
         members, is_filled = np.full(self.n_groups, np.nan), self.lengths > 0
+        found = []
         for block in blocks(len(self.values), max(BLOCK // 8, 4 * self.n_groups)):
             members[self.groups[block]] = self.values[block]
-            if not np.isnan(members[is_filled]).any():
-                break
+            if not np.isnan(members[is_filled]).any():  # The first blocks often hold every group.
+                found.append(members.copy())
+            if len(found) == 3:
+                a, b, c = found
+                return np.asarray(c.clip(np.minimum(a, b), np.maximum(a, b)))
         return members
 
     def rows(self, block: slice) -> Rows:
