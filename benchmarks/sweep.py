@@ -243,7 +243,7 @@ OPERATIONS: dict[str, Callable[[pl.DataFrame, Path], Runs]] = {
 
 def best_time(run: Callable[[], object]) -> float:
     first = seconds(run)
-    return min([first, *(seconds(run) for _ in range(2 * (first < 0.2)))])
+    return min([first, *(seconds(run) for _ in range(2 if first < 0.2 else first < 3))])
 
 
 def chosen(pattern: str, name: str, operation: str) -> list[str]:

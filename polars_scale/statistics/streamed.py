@@ -158,6 +158,8 @@ class StreamedSample(Sample):
             self._cells = await cells.counted(self.ask)
 
     async def select(self, positions: Segments, unit: Unit | None) -> Array:
+        if len(positions.values) > max(self._budget, (await self.count()).sum()):
+            return await (await self.collected()).select(positions, unit)  # That holds less.
         if self._cells and (found := await self._cells.select(self.ask, positions, self._budget)):
             return found.values
         start, self._guess = self._guess, None
