@@ -130,3 +130,13 @@ def test_integer_keys_at_the_ends_of_their_type(dtype):
             [2],
             [4],
         ]
+
+
+@pytest.mark.parametrize("by", ["g", None])
+def test_exact_ranks_of_a_file_need_no_search(by, full_passes):
+    frame = panel("skewed")
+    scaler = ps.fit(frame.lazy(), ps.step("x").quantile(n_quantiles=None), by=by)
+    assert len(full_passes) == 2
+    position = (X.rank() - 1) / (pl.len() - 1)
+    expected = frame.select(position.over(by) if by else position)
+    assert_allclose(scaler.transform(frame)["x"], expected["x"], atol=1e-12)
