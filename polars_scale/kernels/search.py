@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 
 from polars_scale.kernels.cells import Cells
-from polars_scale.kernels.indices import offsets_of
+from polars_scale.kernels.indices import offsets_of, scattered
 from polars_scale.kernels.rows import Array, Group, at
 from polars_scale.kernels.segments import Segments
 from polars_scale.kernels.threads import BLOCK, blocks, in_parallel
@@ -36,9 +36,8 @@ def search(table: Segments, values: Array, group: Group, side: Side = "right") -
         return guide.search(values)
     if len(entries) > _MANY_ROWS and len(values) >= _MANY_ROWS:
         # In order, each search finds the entries that it reads in the cache.
-        order, places = values.argsort(), np.empty(len(values), np.intp)
-        places[order] = entries.searchsorted(values.take(order), side)
-        return places
+        order = values.argsort()
+        return scattered(entries.searchsorted(values.take(order), side), order)
     return entries.searchsorted(values, side)
 
 

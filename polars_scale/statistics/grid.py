@@ -23,6 +23,12 @@ from polars_scale.statistics.selection import SOURCE_CHANGED
 Ask = Callable[[Request[Any]], Awaitable[Any]]
 
 _FEWEST_CELLS, _MOST_CELLS = 64, 4096
+_VALUES_A_CELL = 4
+
+
+def fits(n_groups: int, budget: int) -> bool:
+    """Whether a budget of values has room for a useful grid."""
+    return budget // _VALUES_A_CELL // n_groups >= _FEWEST_CELLS
 
 
 class Grid(NamedTuple):
@@ -33,11 +39,11 @@ class Grid(NamedTuple):
     size: int
 
     @classmethod
-    def over(cls, pilot: Segments, levels: Array, n_cells: int) -> Grid | None:
-        """At most `n_cells` around the quantiles of a sorted pilot, if it shows that they help."""
+    def over(cls, pilot: Segments, levels: Array, budget: int) -> Grid | None:
+        """A grid that `fits`, around the quantiles of a sorted pilot, if that shows it to help."""
+        n_cells, is_known = budget // _VALUES_A_CELL, pilot.lengths > 8
         size = min(n_cells // pilot.n_groups, _MOST_CELLS)
-        is_known = pilot.lengths > 8
-        if size < _FEWEST_CELLS or len(pilot.values) < n_cells // 4 or is_known.mean() < 0.5:
+        if len(pilot.values) < n_cells // 4 or is_known.mean() < 0.5:
             return None
 
         def rows_at(shares: Array) -> Array:

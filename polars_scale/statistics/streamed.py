@@ -135,8 +135,12 @@ class StreamedSample(Sample):
 
     async def quantiles(self, levels: Sequence[float] | Array) -> Array:
         """A pass is often saved by looking where the first rows have these quantiles."""
-        most = _FEW_LEVELS if self.n_groups == 1 else _FEW_LEVELS_BY_GROUP
-        if 0 < len(levels) <= most and not (self._first or self._cells or self._sent):
+        if self.n_groups == 1:
+            can_help = 0 < len(levels) <= _FEW_LEVELS
+        else:
+            is_few = 0 < len(levels) <= _FEW_LEVELS_BY_GROUP
+            can_help = is_few and self.n_groups > 0 and grid.fits(self.n_groups, self._budget)
+        if can_help and not (self._first or self._cells or self._sent):
             await self._look_near(np.asarray(levels))
         return await super().quantiles(levels)
 
@@ -149,7 +153,7 @@ class StreamedSample(Sample):
             return
         pilot = Segments.pooled(answer.summary.subsamples).sorted
         guess = selection.guess(pilot, levels, self._budget) if self.n_groups == 1 else None
-        cells = grid.Grid.over(pilot, levels, self._budget // 4) if self.n_groups > 1 else None
+        cells = grid.Grid.over(pilot, levels, self._budget) if self.n_groups > 1 else None
         del answer, pilot
         if guess:
             self._first, histogram = await self.ask(Both(self._first_request(None), guess))
