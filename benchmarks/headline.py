@@ -155,12 +155,12 @@ def in_query(name: str) -> Case:
 
 
 def like_bare(name: str, *, lazy: bool, over: bool) -> Case:
-    """The peer takes its faster spelling and engine, whichever engine runs ours."""
+    """The peer is a lazy query, whichever engine runs ours."""
     frame = table(groups=1000 * over)
     ours, bare = getattr(ALL.scale, name)(), BARE[name]
     if over:
         ours, bare = ours.over("g"), BARE_BY_GROUP[name]
-    peers = [Peer("bare formula, lazy", frame.lazy().select(bare).collect, None if over else 0.7)]
+    peers = [Peer("bare formula, lazy", frame.lazy().select(bare).collect, 0.7)]
     return Case(frame.lazy().select(ours).collect if lazy else partial(frame.select, ours), peers)
 
 
